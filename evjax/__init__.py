@@ -1,0 +1,1 @@
+"""Event recognition in videos from very few labels."""

@@ -1,0 +1,18 @@
+"""The errors that users are meant to see. Anything else that is raised is our bug."""
+
+from pathlib import Path
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message is one line, naming the file or setting and the cause."""
+
+
+class UnreadableVideo(UserError):
+    """A video that yields no frames."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)  # Kept as `args`, so that the error survives the trip from a worker.
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"

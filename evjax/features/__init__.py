@@ -1,0 +1,1 @@
+"""Frames to local descriptors with space-time positions, and descriptors to encodings."""

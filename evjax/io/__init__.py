@@ -1,0 +1,1 @@
+"""Files: videos, sets, the cache and the model."""

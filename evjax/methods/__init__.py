@@ -1,0 +1,1 @@
+"""Distances and labels to a fitted classifier."""

@@ -1,0 +1,1 @@
+"""Records to HTML. Nothing is computed here."""
