@@ -1,0 +1,158 @@
+"""Distances between all pairs of vectors."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.typing import ArrayLike
+
+from evjax.ops import tiling
+
+_BINS_PER_STEP = 16
+
+# Sharing a division between two bins cubes their values. Once multiplied by `_GAIN`, a row whose peak lies in
+# `_SAFE_PEAKS` overflows nothing, and loses only differences below 1e-10 of that peak.
+_GAIN = 2.0**16
+_SAFE_PEAKS = (2.0**-16, 2.0**24)
+_FLOOR = 1e-18  # Stands in for an empty bin; its square is still a normal float32.
+
+# Below this share of |x|^2 + |y|^2, a squared distance has lost too many digits to cancellation.
+_CANCELLED = 0.01
+
+
+@jax.jit
+def chi2_distances(x: ArrayLike, y: ArrayLike | None = None) -> jax.Array:
+    """The chi-square distance between every row of `x` and every row of `y`.
+
+    `D[i, j] = 1/2 sum_k (x[i, k] - y[j, k])^2 / (x[i, k] + y[j, k])`
+
+    A bin that is empty in both rows adds nothing. So two empty rows are at distance 0, and an empty row is at
+    distance 1/2 from a histogram that sums to one.
+
+    Args:
+        x: `[n, d]` histograms, normalised or not.
+        y: `[m, d]`. Leave it out to compare `x` with itself, for about half the work and an exactly symmetric result.
+
+    Returns:
+        `[n, m]`. NaN for a row with a negative, infinite or NaN bin.
+
+    >>> chi2_distances(jnp.array([[1.0, 0.0], [0.0, 1.0], [0.0, 0.0]])).tolist()
+    [[0.0, 1.0, 0.5], [1.0, 0.0, 0.5], [0.5, 0.5, 0.0]]
+    """
+    return tiling.all_pairs(chi2_tile, *as_comparable(x, y, axes=("d",)), tiling.tile_side())
+
+
+@jax.jit
+def euclidean_distances(x: ArrayLike, y: ArrayLike | None = None) -> jax.Array:
+    """The Euclidean distance between every row of `x` and every row of `y`.
+
+    `D[i, j] = sqrt(sum_k (x[i, k] - y[j, k])^2)`
+
+    Matrix products do most of the work. Pairs that are close, relative to their length, would cancel in a product,
+    and are subtracted directly. That is slower, so centre data that lies far from the origin. Equal rows are at
+    distance 0 exactly, and the gradient there is 0.
+
+    Args:
+        x: `[n, d]`.
+        y: `[m, d]`. Leave it out to compare `x` with itself, for about half the work and an exactly symmetric result.
+
+    Returns:
+        `[n, m]`. NaN for a row that holds NaN or infinity, or whose squared length overflows.
+
+    >>> euclidean_distances(jnp.array([[0.0, 0.0], [3.0, 4.0]])).tolist()
+    [[0.0, 5.0], [5.0, 0.0]]
+    """
+    return tiling.all_pairs(euclidean_tile, *as_comparable(x, y, axes=("d",)), tiling.tile_side())
+
+
+def as_comparable(x: ArrayLike, y: ArrayLike | None, axes: tuple[str, ...]) -> tuple[jax.Array, jax.Array | None]:
+    """Checks for shapes `[n, *axes]` and `[m, *axes]`, and gives both one floating type, float32 at least."""
+    first, second = jnp.asarray(x), jnp.asarray(x if y is None else y)
+    if first.ndim != 1 + len(axes) or first.shape[1:] != second.shape[1:] or 0 in first.shape[1:]:
+        item = ", ".join(axes)
+        raise ValueError(
+            f"Expected shapes [n, {item}] and [m, {item}], {item} >= 1, got {first.shape}, {second.shape}."
+        )
+    dtype = jnp.result_type(first, second, jnp.float32)
+    return first.astype(dtype), None if y is None else second.astype(dtype)
+
+
+def chi2_tile(x: jax.Array, y: jax.Array) -> jax.Array:
+    """[a, d], [b, d] -> [a, b] chi-square distances, for a and b up to `tiling.tile_side()`."""
+    if len(x) > len(y):
+        return chi2_tile(y, x).T  # The longer side fills the SIMD lanes.
+    x_peaks, y_peaks = _peaks(x), _peaks(y)
+    if tiling.on_cpu() and len(x) > 2:
+        extreme = _is_extreme(x_peaks)[:, None] | _is_extreme(y_peaks)[None]
+        fast = _sum_in_steps(_two_terms_a_division, jnp.maximum(_GAIN * x, _FLOOR), jnp.maximum(_GAIN * y, _FLOOR))
+        total = lax.cond(
+            extreme.any(),
+            lambda: jnp.where(extreme, _sum_in_steps(_one_term_a_division, x, y), fast / _GAIN),
+            lambda: fast / _GAIN,
+        )
+    else:
+        total = _term(x[:, None], y[None]).sum(-1)
+    return jnp.where(jnp.isfinite(x_peaks)[:, None] & jnp.isfinite(y_peaks)[None], total / 2, jnp.nan)
+
+
+def _peaks(histograms: jax.Array) -> jax.Array:
+    """The largest bin of each row, or infinity if it is no histogram."""
+    return jnp.where(histograms >= 0, histograms, jnp.inf).max(-1)
+
+
+def _is_extreme(peaks: jax.Array) -> jax.Array:
+    return (peaks > 0) & ((peaks < _SAFE_PEAKS[0]) | (peaks > _SAFE_PEAKS[1]))
+
+
+def _term(x: jax.Array, y: jax.Array) -> jax.Array:
+    """One bin's (x - y)^2 / (x + y), at any scale."""
+    return (x - y) * ((x - y) / jnp.where(x + y > 0, x + y, 1))
+
+
+def _one_term_a_division(x0: jax.Array, y0: jax.Array, x1: jax.Array, y1: jax.Array) -> jax.Array:
+    return _term(x0, y0) + _term(x1, y1)
+
+
+def _two_terms_a_division(x0: jax.Array, y0: jax.Array, x1: jax.Array, y1: jax.Array) -> jax.Array:
+    """Division is what a CPU waits for, so two positive bins go over a common denominator."""
+    sum0, sum1 = x0 + y0, x1 + y1
+    return ((x0 - y0) ** 2 * sum1 + (x1 - y1) ** 2 * sum0) / (sum0 * sum1)
+
+
+def _sum_in_steps(two_terms: Callable[..., jax.Array], x: jax.Array, y: jax.Array) -> jax.Array:
+    """Sums over the bins, a few at a time. XLA's CPU backend runs this several times faster than a reduction."""
+
+    def in_steps(rows: jax.Array) -> jax.Array:
+        padded = jnp.pad(rows, ((0, 0), (0, -rows.shape[1] % _BINS_PER_STEP)), constant_values=1)
+        return padded.reshape(len(rows), -1, _BINS_PER_STEP)
+
+    def step(total: jax.Array, bins: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        xs, ys = jnp.split(bins[0], _BINS_PER_STEP, axis=1), jnp.split(bins[1], _BINS_PER_STEP, axis=0)
+        return total + sum(map(two_terms, xs[::2], ys[::2], xs[1::2], ys[1::2])), None
+
+    steps = in_steps(x).transpose(1, 0, 2), in_steps(y).transpose(1, 2, 0)
+    return lax.scan(step, jnp.zeros((len(x), len(y)), x.dtype), steps)[0]
+
+
+def euclidean_tile(x: jax.Array, y: jax.Array) -> jax.Array:
+    """[a, d], [b, d] -> [a, b] Euclidean distances, for a and b up to `tiling.tile_side()`."""
+    lengths = jnp.sum(x * x, -1)[:, None] + jnp.sum(y * y, -1)[None]
+    rough = lengths - 2 * jnp.einsum("id,jd->ij", x, y, precision="highest")
+    exact = _redo_directly(*lax.stop_gradient((rough, rough < _CANCELLED * lengths, x, y)))
+    squared = exact + (rough - lax.stop_gradient(rough))  # The value of `exact` with the derivative of `rough`.
+    return jnp.where(squared == 0, 0, jnp.sqrt(jnp.where(squared == 0, 1, squared)))
+
+
+def _redo_directly(squared: jax.Array, pending: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+    """Recomputes the pending squared distances by subtraction, one from each row in a round."""
+    columns = jnp.arange(len(y))
+
+    def redo(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        squared, pending = state
+        partners = jnp.argmax(pending, axis=1)
+        chosen = pending & (columns[None] == partners[:, None])
+        direct = jnp.sum((x - y[partners]) ** 2, -1, keepdims=True)
+        return jnp.where(chosen, direct, squared), pending & ~chosen
+
+    return lax.while_loop(lambda state: state[1].any(), redo, (squared, pending))[0]

@@ -1,0 +1,60 @@
+"""Fills an all-pairs matrix one tile at a time, so that working memory does not grow with the number of pairs."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+Items = Any  # An array, or any pytree of arrays, with one item for each index of the leading axis.
+Pairwise = Callable[[Items, Items], jax.Array]  # a items, b items -> [a, b]
+
+
+def on_cpu() -> bool:
+    """Whether work should be cut to fit a cache. Accelerators want few, large steps."""
+    return jax.default_backend() == "cpu"
+
+
+def tile_side() -> int:
+    """The number of vectors along each side of a tile of distances."""
+    return 512 if on_cpu() else 2048
+
+
+def split_evenly(count: int, most: int) -> tuple[int, list[int]]:
+    """The size and the starts of equal spans, no longer than `most`, that cover `range(count)`.
+
+    The last span overlaps the one before it, which spares a padded copy of the input.
+    """
+    spans = -(-count // most)
+    size = min(-(-count // (8 * spans)) * 8, most, count)  # Whole SIMD registers, where there is room.
+    return size, [min(start, count - size) for start in range(0, count, size)]
+
+
+def all_pairs(pairwise: Pairwise, x: Items, y: Items | None, side: int) -> jax.Array:
+    """`pairwise(x, y)`, computed on at most `side` items of each at a time.
+
+    Without `y`, compares `x` with itself: tiles below the diagonal are skipped, and the result is exactly symmetric.
+    """
+    symmetric = y is None
+    y = x if symmetric else y
+    x_leaves, y_leaves = jax.tree.leaves(x), jax.tree.leaves(y)
+    matrix = jnp.zeros((len(x_leaves[0]), len(y_leaves[0])), jnp.result_type(*x_leaves, *y_leaves))
+    if matrix.size == 0:
+        return matrix
+    (height, tops), (width, lefts) = (split_evenly(count, side) for count in matrix.shape)
+    corners = [(top, left) for top, left in itertools.product(tops, lefts) if top <= left or not symmetric]
+
+    def fill(matrix: jax.Array, corner: jax.Array) -> tuple[jax.Array, None]:
+        top, left = corner
+        tile = pairwise(_take(x, top, height), _take(y, left, width))
+        return lax.dynamic_update_slice(matrix, tile, (top, left)), None
+
+    matrix, _ = lax.scan(fill, matrix, np.array(corners, np.int32))
+    return jnp.where(jnp.tri(len(matrix), dtype=bool), matrix.T, matrix) if symmetric else matrix
+
+
+def _take(items: Items, start: jax.Array, count: int) -> Items:
+    return jax.tree.map(lambda array: lax.dynamic_slice_in_dim(array, start, count), items)
