@@ -40,7 +40,7 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     except av.FFmpegError as error:
         raise UnreadableVideo(path, NO_INDEX if is_mp4 else "not a video, or in an unknown format") from error
     with container:
-        stream = _main_stream(path, container)
+        stream = _main_stream(path, container, is_mp4)
         if stream.width * stream.height > MAX_PIXELS:
             size = f"{stream.width}x{stream.height}"
             raise UnreadableVideo(path, f"its frames are {size}, past the limit of {MAX_PIXELS // 10**6} megapixels")
@@ -92,10 +92,12 @@ def _first_bytes(path: Path) -> bytes:
     return head
 
 
-def _main_stream(path: Path, container: InputContainer) -> VideoStream:
+def _main_stream(path: Path, container: InputContainer, is_mp4: bool) -> VideoStream:
     videos = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+    if not videos and container.streams.audio:
+        raise UnreadableVideo(path, "it has sound but no video")
     if not videos:
-        raise UnreadableVideo(path, "it has sound but no video" if container.streams.audio else "it holds no video")
+        raise UnreadableVideo(path, NO_INDEX if is_mp4 else "it holds no video")
     decodable = [stream for stream in videos if stream.codec_context is not None]
     if not decodable:
         raise UnreadableVideo(path, "its codec is unknown, or its headers are damaged")

@@ -93,7 +93,6 @@ class Decoder:
                 origin, time = origin + time - due, due
             elif previous:
                 time = max(time, previous.time)
-            containers.check_duration(self.path, time)
             previous = TimedFrame(frame, time, max(frame.duration or 0, 0) * self._tick or self._usual_length)
             yield previous
 

@@ -36,10 +36,11 @@ class Display:
     def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction | None) -> Self:
         side_data = frame.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = (1, 0, 0, 0, 1) if side_data is None else np.frombuffer(side_data, np.int32)[:5].tolist()
-        width = max(1, round(frame.width * float(pixel_aspect or 1)))
+        stretch = float(pixel_aspect or 1)
+        width, height = round(frame.width * max(stretch, 1)), round(frame.height / min(stretch, 1))
         if abs(b) > abs(a):  # The matrix sends (x, y) to (a x + c y, b x + d y).
-            return cls(frame.height, width, True, c < 0, b < 0)
-        return cls(width, frame.height, False, a < 0, d < 0)
+            return cls(height, width, True, c < 0, b < 0)
+        return cls(width, height, False, a < 0, d < 0)
 
     def picture(self, frame: av.VideoFrame, shorter_side: int, color: bool) -> np.ndarray:
         """A new, upright, full-range uint8 array: [H, W, 3] RGB or [H, W] grey."""
