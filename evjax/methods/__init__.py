@@ -1,1 +1,20 @@
-"""Distances and labels to a fitted classifier."""
+"""Distances and labels in, a fitted classifier out."""
+
+from collections.abc import Callable
+
+from evjax.config.settings import Settings
+from evjax.methods import amkl, svm_t
+from evjax.methods.scoring import decision_values
+from evjax.records import Fit, Problem
+
+__all__ = ["METHODS", "decision_values", "fit"]
+
+METHODS: dict[str, Callable[[Problem, Settings], Fit]] = {
+    "amkl": amkl.fit,
+    "svm_t": svm_t.fit,
+}
+
+
+def fit(problem: Problem, settings: Settings) -> Fit:
+    """Learns a classifier for every event by `settings.method`."""
+    return METHODS[settings.method](problem, settings)

@@ -1,0 +1,222 @@
+"""The bank of kernels on distances, and products with it that never hold the whole bank.
+
+A bank is described by `gamma` [channels, widths]. Its kernels are ordered by channel, then width, then family.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
+
+WIDTH_EXPONENTS = (-3, -2, -1, 0, 1)
+
+
+def gaussian(distances: jax.Array, gamma: jax.Array) -> jax.Array:
+    return jnp.exp(-gamma * distances**2)
+
+
+def laplacian(distances: jax.Array, gamma: jax.Array) -> jax.Array:
+    return jnp.exp(-jnp.sqrt(gamma) * distances)
+
+
+def inverse_square(distances: jax.Array, gamma: jax.Array) -> jax.Array:
+    return 1 / (gamma * distances**2 + 1)
+
+
+def inverse(distances: jax.Array, gamma: jax.Array) -> jax.Array:
+    return 1 / (jnp.sqrt(gamma) * distances + 1)
+
+
+KERNEL_FAMILIES = (gaussian, laplacian, inverse_square, inverse)
+
+
+@jax.jit
+def kernel_widths(distances: jax.Array, mask: jax.Array | None = None) -> jax.Array:
+    """Five widths for each channel: `gamma = 2^k / mean(D^2)`, k = -3..1.
+
+    Args:
+        distances: [channels, n, n], among the training videos. A channel of zeros counts as having mean 1.
+        mask: [n] bool, the videos that enter the mean. All of them by default.
+
+    Returns:
+        gamma, [channels, 5].
+
+    >>> kernel_widths(jnp.array([[[0.0, 2.0], [2.0, 0.0]]])).tolist()
+    [[0.0625, 0.125, 0.25, 0.5, 1.0]]
+    """
+    if distances.ndim != 3 or distances.shape[1] != distances.shape[2]:
+        raise ValueError(f"distances must be [channels, n, n], not {distances.shape}")
+    mask = jnp.ones(distances.shape[1], bool) if mask is None else mask.astype(bool)
+    if mask.shape != distances.shape[1:2]:
+        raise ValueError(f"mask must be [{distances.shape[1]}], not {mask.shape}")
+    squares = jnp.where(mask[:, None] & mask[None, :], distances.astype(jnp.float32) ** 2, 0)
+    mean = squares.sum((1, 2)) / jnp.maximum(mask.sum(dtype=jnp.float32), 1) ** 2
+    return jnp.exp2(jnp.array([WIDTH_EXPONENTS], jnp.float32)) / jnp.where(mean == 0, 1, mean)[:, None]
+
+
+@jax.jit
+def kernel_bank(distances: jax.Array, gamma: jax.Array) -> jax.Array:
+    """Every family at every width: `exp(-g D^2)`, `exp(-sqrt(g) D)`, `1 / (g D^2 + 1)`, `1 / (sqrt(g) D + 1)`.
+
+    Args:
+        distances: [channels, m, n].
+        gamma: [channels, widths].
+
+    Returns:
+        [channels * widths * 4, m, n], in the order of `bank_layout`.
+
+    >>> [round(k, 3) for k in kernel_bank(jnp.full((1, 1, 1), 2.0), jnp.ones((1, 1))).ravel().tolist()]
+    [0.018, 0.135, 0.2, 0.333]
+    """
+    check_bank(distances, gamma)
+
+    def families(channel: jax.Array, width: jax.Array) -> jax.Array:
+        return jnp.stack([family(channel, width) for family in KERNEL_FAMILIES])
+
+    bank = jax.vmap(jax.vmap(families, (None, 0)))(distances, gamma)
+    return bank.reshape(bank_size(gamma), *distances.shape[1:])
+
+
+def bank_size(gamma: jax.Array) -> int:
+    return gamma.size * len(KERNEL_FAMILIES)
+
+
+def bank_layout(gamma: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The channel, family and gamma of each kernel of a bank, on the host: three arrays of [kernels].
+
+    >>> [part.tolist() for part in bank_layout(np.array([[0.5]]))]
+    [[0, 0, 0, 0], [0, 1, 2, 3], [0.5, 0.5, 0.5, 0.5]]
+    """
+    gamma = np.asarray(gamma)
+    channel, width, family = np.indices((*gamma.shape, len(KERNEL_FAMILIES)), np.int32).reshape(3, -1)
+    return channel, family, gamma[channel, width]
+
+
+def check_bank(distances: jax.Array, gamma: jax.Array) -> None:
+    if distances.ndim != 3 or gamma.ndim != 2 or len(gamma) != len(distances):
+        raise ValueError(
+            f"distances must be [channels, m, n] and gamma [channels, widths], not {distances.shape} and {gamma.shape}"
+        )
+
+
+@jax.jit
+def mix_kernels(distances: jax.Array, gamma: jax.Array, weights: jax.Array) -> jax.Array:
+    """Weighted sums of the bank, `sum_k weights[e, k] K_k`.
+
+    Args:
+        distances: [channels, m, n].
+        gamma: [channels, widths].
+        weights: [E, kernels].
+
+    Returns:
+        [E, m, n].
+
+    >>> mix_kernels(jnp.ones((1, 1, 1)), jnp.ones((1, 1)), jnp.array([[0.0, 0.0, 1.0, 2.0]])).tolist()
+    [[[1.5]]]
+    """
+    check_bank(distances, gamma)
+    if weights.shape[1:] != (bank_size(gamma),):
+        raise ValueError(f"weights must be [E, {bank_size(gamma)}], not {weights.shape}")
+    return _map_rows(lambda bank: jnp.einsum("ek,kmn->emn", weights, bank, precision="highest"), distances, gamma)
+
+
+@jax.jit
+def quadratic_forms(distances: jax.Array, gamma: jax.Array, vectors: jax.Array) -> jax.Array:
+    """`v' K_k v` for each vector and each kernel of the bank.
+
+    Args:
+        distances: [channels, n, n].
+        gamma: [channels, widths].
+        vectors: [E, n].
+
+    Returns:
+        [E, kernels].
+
+    >>> quadratic_forms(jnp.zeros((1, 2, 2)), jnp.ones((1, 1)), jnp.array([[1.0, 2.0]])).tolist()
+    [[9.0, 9.0, 9.0, 9.0]]
+    """
+    check_bank(distances, gamma)
+    if vectors.ndim != 2 or distances.shape[1:] != (vectors.shape[1],) * 2:
+        raise ValueError(f"vectors {vectors.shape} must be [E, n] for distances [channels, n, n] {distances.shape}")
+    products = _map_rows(lambda bank: jnp.einsum("kmn,en->kme", bank, vectors, precision="highest"), distances, gamma)
+    return jnp.einsum("kme,em->ek", products, vectors, precision="highest")
+
+
+def _map_rows(reduce: Callable[[jax.Array], jax.Array], distances: jax.Array, gamma: jax.Array) -> jax.Array:
+    """Applies `reduce`, [kernels, rows, n] -> [a, rows, b], to a few rows of the bank at a time."""
+    _, m, n = distances.shape
+    budget = 2**20 if jax.default_backend() == "cpu" else 2**27  # Entries: a CPU wants them to stay in its cache.
+    tiles = -(-m // max(budget // (bank_size(gamma) * n), 1))
+    rows = -(-m // tiles)
+
+    def tile(index: jax.Array | int) -> jax.Array:
+        return reduce(kernel_bank(lax.dynamic_slice_in_dim(distances, index * rows, rows, 1), gamma))
+
+    def write(index: jax.Array, out: jax.Array) -> jax.Array:
+        # A last tile that would overhang is moved back, by the read and the write alike.
+        return lax.dynamic_update_slice_in_dim(out, tile(index), index * rows, 1)
+
+    like = jax.eval_shape(tile, 0)
+    return lax.fori_loop(0, tiles, write, jnp.zeros((like.shape[0], m, like.shape[2]), like.dtype))
+
+
+@jax.jit
+def domain_mismatch(distances: jax.Array, gamma: jax.Array, is_source: jax.Array, is_target: jax.Array) -> jax.Array:
+    """The squared distance between the two domains' means under each kernel of the bank.
+
+    `h_k = s' K_k s`, where s is `1 / n_source` on source videos and `-1 / n_target` on target videos. It is zero when
+    either domain is empty, as there is then nothing to match.
+
+    Args:
+        distances: [channels, n, n].
+        gamma: [channels, widths].
+        is_source, is_target: [n] bool. A video that is in neither is left out.
+
+    Returns:
+        h, [kernels].
+
+    >>> first = jnp.array([True, False])
+    >>> domain_mismatch(1 - jnp.eye(2)[None], jnp.ones((1, 1)), first, ~first)[2:].tolist()
+    [1.0, 1.0]
+    """
+    if is_source.shape != is_target.shape:
+        raise ValueError(f"is_source {is_source.shape} and is_target {is_target.shape} must both be [n]")
+    shares = is_source / jnp.maximum(is_source.sum(), 1) - is_target / jnp.maximum(is_target.sum(), 1)
+    return quadratic_forms(distances, gamma, jnp.where(is_source.any() & is_target.any(), shares, 0)[None])[0]
+
+
+@jax.jit
+def kernel_scores(
+    distances: jax.Array, channel: jax.Array, family: jax.Array, gamma: jax.Array, coef: jax.Array, bias: jax.Array
+) -> jax.Array:
+    """Decision values, `f_e(x) = sum_k sum_i coef[k, e, i] K_k(x, i) + bias[e]`, made one kernel at a time.
+
+    Args:
+        distances: [channels, m, n], from m new videos to the n training videos.
+        channel, family, gamma: [kernels], as from `bank_layout`; any choice of kernels will do.
+        coef: [kernels, E, n].
+        bias: [E].
+
+    Returns:
+        [m, E].
+
+    >>> kernel = np.array([0]), np.array([3]), np.array([1.0])
+    >>> kernel_scores(jnp.array([[[0.0, 1.0]]]), *kernel, jnp.array([[[1.0, -1.0]]]), jnp.array([2.0])).tolist()
+    [[2.5]]
+    """
+    if distances.ndim != 3 or coef.shape != (*gamma.shape, *bias.shape, distances.shape[2]):
+        raise ValueError(
+            f"coef {coef.shape} must be [kernels, E, n] for gamma [kernels] {gamma.shape}, bias [E] {bias.shape} "
+            f"and distances [channels, m, n] {distances.shape}"
+        )
+
+    def add(k: jax.Array, scores: jax.Array) -> jax.Array:
+        chosen = distances.astype(scores.dtype).at[channel[k]].get(mode="fill")  # NaN for a missing channel.
+        kernel = lax.switch(family[k], KERNEL_FAMILIES, chosen, gamma[k])
+        return scores + jnp.matmul(kernel, coef[k].T, precision="highest")
+
+    dtype = jnp.result_type(distances, gamma, coef, bias)
+    return lax.fori_loop(0, len(coef), add, jnp.broadcast_to(bias.astype(dtype), (distances.shape[1], len(bias))))

@@ -1,0 +1,133 @@
+"""Support vector machines on precomputed kernels, many at a time."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.typing import ArrayLike
+
+from evjax.ops import smo
+from evjax.ops.kernels import check_bank, kernel_bank
+
+_MOST_BANK_ENTRIES = 2**26  # 256 MB. A larger channel is built one width at a time.
+
+
+class Svms(NamedTuple):
+    coef: jax.Array  # [K, E, n]: alpha * y.
+    bias: jax.Array  # [K, E]
+    decision: jax.Array  # [K, E, n]: `K coef + bias + offset` at every video, even those left out.
+    objective: jax.Array  # [K, E]: the dual's value.
+    violation: jax.Array  # [K, E]: the largest violation of the optimality conditions.
+    steps: jax.Array  # [K, E]
+    converged: jax.Array  # [K, E]
+
+
+@jax.jit
+def fit_svm(
+    kernels: jax.Array,
+    y: jax.Array,
+    c: ArrayLike = 1.0,
+    *,
+    offset: jax.Array | None = None,
+    start: jax.Array | None = None,
+    tol: float = 1e-3,
+    max_steps: int = 1_000_000,
+) -> Svms:
+    """Fits one SVM for each kernel and each row of labels.
+
+    Maximises `sum(alpha (1 - y offset)) - 1/2 v' K v`, where `v = alpha y`, with `sum(v) = 0` and `0 <= alpha <= c`.
+    On an indefinite kernel the answer is a stationary point, which need not be the best one. With a single class the
+    classifier is that class's constant. A problem with a NaN in its input gets NaN, and has not converged.
+
+    Args:
+        kernels: [K, n, n], symmetric.
+        y: [E, n] of +-1, or [K, E, n] to give each kernel its own. A 0 leaves that video out of that problem.
+        c: The cost of a margin violation: a scalar, [n], [E, n] or [K, E, n].
+        offset: [E, n] or [K, E, n], the outputs of a fixed classifier to which this one is added.
+        start: [E, n] or [K, E, n], the `coef` of a similar problem. It need not be feasible.
+        tol: The violation that counts as solved, as in LIBSVM.
+        max_steps: The most pairs of variables to update in one problem.
+
+    >>> x = jnp.array([-1.0, 1.0, 3.0])
+    >>> svms = fit_svm(jnp.outer(x, x)[None], jnp.array([[-1, 1, 1]]))
+    >>> svms.coef.tolist(), svms.decision.tolist(), svms.converged.tolist()
+    ([[[-0.5, 0.5, 0.0]]], [[[-1.0, 1.0, 3.0]]], [[True]])
+    """
+    if kernels.ndim != 3 or y.ndim not in (2, 3) or kernels.shape[1:] != (y.shape[-1],) * 2 or 0 in y.shape:
+        raise ValueError(f"kernels must be [K, n, n] and y [E, n], not {kernels.shape} and {y.shape}")
+    shape = count, events, n = len(kernels), *y.shape[-2:]
+    kernels = kernels.astype(jnp.float32)
+
+    def spread(value: ArrayLike | None) -> jax.Array:
+        return jnp.broadcast_to(jnp.asarray(0 if value is None else value, jnp.float32), shape).reshape(-1, n)
+
+    y, c = spread(y), spread(c)
+    target = y - spread(offset)
+    lower, upper = jnp.where(y < 0, -c, 0), jnp.where(y > 0, c, 0)
+    coef = _feasible(spread(start), lower, upper)
+    # Made even from a start of zeros: it carries a NaN anywhere in the kernel into the residual.
+    fitted = jnp.matmul(coef.reshape(shape), kernels, precision="highest").reshape(-1, n)
+    duals = smo.Duals(coef, jnp.where(c >= 0, target - fitted, jnp.nan), lower, upper)
+    duals, steps = smo.solve(kernels, jnp.arange(count).repeat(events), duals, jnp.float32(tol), jnp.int32(max_steps))
+
+    valid = jnp.isfinite(duals.residual).all(-1)
+    coef = jnp.where(valid[:, None], duals.coef, jnp.nan)
+    bias = jnp.where(valid, _bias(duals), jnp.nan)
+    violation = jnp.where(valid, duals.violation(), jnp.nan)
+    objective = (coef * (target + duals.residual)).sum(-1) / 2
+    svms = Svms(coef, bias, y - duals.residual + bias[:, None], objective, violation, steps, violation <= tol)
+    return jax.tree.map(lambda field: field.reshape(count, events, *field.shape[1:]), svms)
+
+
+def _feasible(coef: jax.Array, lower: jax.Array, upper: jax.Array) -> jax.Array:
+    """Clips to the bounds, then scales down the heavier class until the sum is zero."""
+    coef = jnp.clip(coef, lower, upper)
+    positive, negative = (jnp.maximum(side, 0).sum(-1, keepdims=True) for side in (coef, -coef))
+    own, other = jnp.where(coef > 0, positive, negative), jnp.where(coef > 0, negative, positive)
+    # An excess that is only rounding is left, as removing it would lift every variable off its bound.
+    return jnp.where(own > other * (1 + 2e-6), coef * other / own, coef)
+
+
+def _bias(duals: smo.Duals) -> jax.Array:
+    """The mean residual of the free variables or, with none, the middle of the range that is optimal."""
+    free = (duals.coef > duals.lower) & (duals.coef < duals.upper)
+    ends = jnp.stack([duals.rising().max(-1), duals.falling().min(-1)], -1)
+
+    def mean(values: jax.Array, mask: jax.Array) -> jax.Array:
+        return jnp.where(mask, values, 0).sum(-1) / jnp.maximum(mask.sum(-1), 1)
+
+    return jnp.where(free.any(-1), mean(duals.residual, free), mean(ends, jnp.isfinite(ends)))
+
+
+@jax.jit
+def fit_bank_svms(
+    distances: jax.Array,
+    gamma: jax.Array,
+    y: jax.Array,
+    c: ArrayLike = 1.0,
+    *,
+    tol: float = 1e-3,
+    max_steps: int = 1_000_000,
+) -> Svms:
+    """`fit_svm(kernel_bank(distances, gamma), y, c)`, holding only a part of the bank at a time.
+
+    Args:
+        distances: [channels, n, n].
+        gamma: [channels, widths].
+        y, c, tol, max_steps: As for `fit_svm`, and the same for every kernel.
+
+    >>> fit_bank_svms(1 - jnp.eye(2)[None], jnp.ones((1, 5)), jnp.array([[1, -1]])).coef.shape
+    (20, 1, 2)
+    """
+    check_bank(distances, gamma)
+    channels, widths = gamma.shape
+    channel_entries = jax.eval_shape(kernel_bank, distances, gamma).size // channels
+    parts = 1 if channel_entries <= _MOST_BANK_ENTRIES else widths
+
+    def fit_part(part: tuple[jax.Array, jax.Array]) -> Svms:
+        channel, gamma = part
+        return fit_svm(kernel_bank(distances[channel][None], gamma[None]), y, c, tol=tol, max_steps=max_steps)
+
+    svms = lax.map(fit_part, (jnp.arange(channels).repeat(parts), gamma.reshape(channels * parts, -1)))
+    return jax.tree.map(lambda field: lax.collapse(field, 0, 2), svms)
