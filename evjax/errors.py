@@ -1,5 +1,7 @@
 """The errors that users are meant to see. Anything else that is raised is our bug."""
 
+import difflib
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -16,3 +18,10 @@ class UnreadableVideo(UserError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
+
+
+def near_match(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt word, or nothing when no known word is near."""
+    by_folded = {name.casefold(): name for name in known}
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return f"; did you mean {by_folded[matches[0]]}?" if matches else ""

@@ -1,0 +1,64 @@
+"""Zip files of named arrays and one JSON header. They hold no code, and every member has a checksum."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+
+# What reading a damaged or foreign file can raise.
+DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, KeyError, ValueError, NotImplementedError, RuntimeError)
+_HEADER = "header.json"
+
+
+class ArchiveWriter:
+    def __init__(self, file: BinaryIO) -> None:
+        self._zip = zipfile.ZipFile(file, "w")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._zip.close()
+
+    def add(self, arrays: Mapping[str, np.ndarray]) -> None:
+        for name, array in arrays.items():
+            # A bare ZipInfo has a fixed date, so equal content gives equal bytes.
+            with self._zip.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+    def add_header(self, header: Mapping[str, Any]) -> None:
+        self._zip.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))
+
+
+class Archive(Mapping[str, np.ndarray]):
+    """Reads each array when it is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self._zip = zipfile.ZipFile(path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._zip.close()
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        with self._zip.open(f"{name}.npy") as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name.removesuffix(".npy") for name in self._zip.namelist() if name != _HEADER)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def header(self) -> dict[str, Any]:
+        return json.loads(self._zip.read(_HEADER))
+
+    def verify(self) -> None:
+        if member := self._zip.testzip():
+            raise zipfile.BadZipFile(f"{member} is damaged")

@@ -1,0 +1,77 @@
+"""Results kept on disk under a key made from everything that shaped them."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evjax.io.archive import DAMAGE, Archive, ArchiveWriter
+from evjax.io.atomic import replacing
+
+
+def cache_folder(given: str | Path | None = None) -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(given or os.environ.get("EVJAX_CACHE") or home / "evjax").expanduser().absolute()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return [value.shape, value.dtype.str, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()]
+    return dataclasses.asdict(value)
+
+
+def digest(*ingredients: Any) -> str:
+    """A fingerprint of JSON values, dataclasses and arrays."""
+    return hashlib.sha256(json.dumps(ingredients, sort_keys=True, default=_plain).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One result's place in the cache. A damaged entry counts as absent, and is written again."""
+
+    path: Path
+
+    def header(self) -> dict[str, Any] | None:
+        """The header, if the whole entry is there and sound."""
+        try:
+            with Archive(self.path) as archive:
+                archive.verify()
+                return archive.header()
+        except DAMAGE:
+            return None
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[ArchiveWriter]:
+        with replacing(self.path, durable=False) as file, ArchiveWriter(file) as writer:
+            yield writer
+
+    def arrays(self, compute: Callable[[], Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """The stored arrays, computed and stored first if need be."""
+        with contextlib.suppress(*DAMAGE), Archive(self.path) as archive:
+            return {name: archive[name] for name in archive.header()["names"]}
+        arrays = {name: np.asarray(array) for name, array in compute().items()}
+        with self.writing() as writer:
+            writer.add(arrays)
+            writer.add_header({"names": list(arrays)})
+        return arrays
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+
+    def entry(self, kind: str, *ingredients: Any) -> Entry:
+        key = digest(*ingredients)
+        return Entry(self.folder / kind / key[:2] / f"{key}.zip")
