@@ -41,9 +41,9 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         raise UnreadableVideo(path, NO_INDEX if is_mp4 else "not a video, or in an unknown format") from error
     with container:
         stream = _main_stream(path, container, is_mp4)
-        if stream.width * stream.height > MAX_PIXELS:
-            size = f"{stream.width}x{stream.height}"
-            raise UnreadableVideo(path, f"its frames are {size}, past the limit of {MAX_PIXELS // 10**6} megapixels")
+        if (pixels := _pixels(stream)) > MAX_PIXELS:
+            cause = f"its frames have {pixels / 1e6:.0f} megapixels, past the limit of {MAX_PIXELS / 1e6:.0f}"
+            raise UnreadableVideo(path, cause)
         check_duration(path, stated_duration(container, stream) or 0.0)
         yield container, stream
 
@@ -60,7 +60,7 @@ def format_name(container: InputContainer) -> str:
 
 def stated_duration(container: InputContainer, stream: VideoStream) -> float | None:
     """The seconds of video that the headers promise. The file's own duration may be that of a longer sound track."""
-    if container.format.flags & Flags.no_timestamps.value or not stream.time_base:
+    if Flags.no_timestamps in Flags(container.format.flags) or not stream.time_base:
         return None  # FFmpeg only guesses, from the bit rate.
     tick = float(stream.time_base)
     start = (stream.start_time or 0) * tick
@@ -101,4 +101,8 @@ def _main_stream(path: Path, container: InputContainer, is_mp4: bool) -> VideoSt
     decodable = [stream for stream in videos if stream.codec_context is not None]
     if not decodable:
         raise UnreadableVideo(path, "its codec is unknown, or its headers are damaged")
-    return max(decodable, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
+    return max(decodable, key=lambda stream: (bool(stream.disposition & Disposition.default), _pixels(stream)))
+
+
+def _pixels(stream: VideoStream) -> int:
+    return stream.codec_context.width * stream.codec_context.height

@@ -16,7 +16,8 @@ from evjax.io import containers
 _USUAL_RATE = 25  # What players assume of a stream that states none.
 _SEEK_FROM = 2.0  # Seconds. An earlier start is reached as quickly by decoding.
 _SEEK_MARGINS = (0.0, 2.0, 20.0)  # Seconds to aim early by, in turn: a format with no index can land late.
-_LONGEST_BROADCAST_GAP = 10.0  # Seconds. A longer gap in a transport stream is a splice, as it is to FFmpeg.
+# In MPEG streams the clock may restart at a splice, and the time guessed for an unstamped frame may slip back.
+_LONGEST_GAP, _LONGEST_SLIP = 10.0, 0.2  # Seconds. A longer jump forward, or back, is a splice.
 _REORDER_DEPTH = 16  # The most frames that H.264 can hold back.
 
 IsWanted = Callable[[float, float], bool]  # Whether anyone will look at the screen between two times.
@@ -30,6 +31,10 @@ class TimedFrame(NamedTuple):
 
 class Decoder:
     """One pass over a file. A context manager, which on entry decodes the first frame or raises `UnreadableVideo`."""
+
+    first: av.VideoFrame
+    _origin: float | None  # The first frame's own timestamp, in seconds.
+    _frames: Iterator[av.VideoFrame]  # Those after the first.
 
     def __init__(self, path: Path, threads: int = 1) -> None:
         self.path, self._threads = path, threads
@@ -63,7 +68,7 @@ class Decoder:
         self.container, self.stream = self._files.enter_context(containers.open_video(self.path))
         self.stated_duration = containers.stated_duration(self.container, self.stream)
         self._format = containers.format_name(self.container)
-        self._has_splices = bool(self.container.format.flags & Flags.ts_discont.value)
+        self._has_splices = Flags.ts_discont in Flags(self.container.format.flags)
         self._tick = float(self.stream.time_base or 0)
         self._usual_length = 1 / float(self.stream.guessed_rate or _USUAL_RATE)
         self.stream.codec_context.thread_count = self._threads
@@ -89,10 +94,10 @@ class Decoder:
             stamp = self._stamp(frame)
             due = previous.time + previous.length if previous else 0.0
             time = due if stamp is None else stamp - origin
-            if previous and self._has_splices and not -self._usual_length * 4 < time - due < _LONGEST_BROADCAST_GAP:
+            if previous and self._has_splices and not -_LONGEST_SLIP < time - due < _LONGEST_GAP:
                 origin, time = origin + time - due, due
-            elif previous:
-                time = max(time, previous.time)
+            elif previous and time <= previous.time:
+                time = due if self._has_splices else previous.time
             previous = TimedFrame(frame, time, max(frame.duration or 0, 0) * self._tick or self._usual_length)
             yield previous
 

@@ -1,6 +1,7 @@
 """Finds the files that people mean: by a path typed in a list, by a near miss, or under a folder."""
 
-# ruff: noqa: PTH  (os.path is several times quicker on long lists, and its tests never raise)
+# os.path is quicker than pathlib on long lists, and its tests never raise.
+# ruff: noqa: PTH110, PTH111, PTH112, PTH118, PTH122, PTH208, SIM905
 
 import difflib
 import functools

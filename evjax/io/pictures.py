@@ -4,7 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Self
+from typing import Self, cast
 
 import av
 import cv2
@@ -80,7 +80,8 @@ def _convert(frame: av.VideoFrame, size: tuple[int, int], color: bool) -> np.nda
 
 def _plane(frame: av.VideoFrame, index: int, bits: int) -> np.ndarray:
     plane = frame.planes[index]
-    return np.frombuffer(plane, np.uint8 if bits == 8 else "<u2").reshape(plane.height, -1)[:, : plane.width]
+    samples = np.frombuffer(cast(bytes, plane), np.uint8 if bits == 8 else "<u2")
+    return samples.reshape(plane.height, -1)[:, : plane.width]
 
 
 def _resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

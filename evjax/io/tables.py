@@ -1,6 +1,7 @@
 """Reads CSV lists as people and spreadsheets save them, and writes ones that are safe to open."""
 
 import csv
+import functools
 import io
 import itertools
 import re
@@ -19,6 +20,7 @@ _HEADER_SUFFIX = r"(?:[ _-]?time)?[ _-]?[(\[]?(?:s|secs?|seconds)?[)\]]?"
 _DECIMAL = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?"
 _TIME = re.compile(rf"(?:(?:(\d+):)?(\d+):)?({_DECIMAL})\s*(?:s|secs?|seconds)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_THOUSANDS_AND_DECIMALS = re.compile(r"\d{1,3}([.,\s])\d{3}(?!\1)[.,]\d+")  # 1,234.5 and 1.234,5 are plain enough.
 _NUMBER = re.compile(rf"[+-]?{_DECIMAL}", re.IGNORECASE)
 # Text that is written behind an apostrophe. Apostrophes before it count too, so that reading can take exactly one off.
 _NEEDS_GUARD = re.compile(r"'*[=+\-@\s]")
@@ -41,11 +43,10 @@ class Row(NamedTuple):
         if (grouped := _MAYBE_THOUSANDS.fullmatch(text)) and grouped[1] == self.thousands_mark:
             whole = text.replace(self.thousands_mark, "")
             raise self.error(f"{column} {text!r} is ambiguous; write {whole} for thousands, or {text}0 for a decimal")
-        if match := _TIME.fullmatch(text.replace(",", ".")):
-            hours, minutes, seconds = (float(part or 0) for part in match.groups())
-            if not (match[2] and seconds >= 60) and not (match[1] and minutes >= 60):
-                return round(3600 * hours + 60 * minutes + seconds, 9)  # So that 1:05.1 equals 65.1.
-        raise self.error(f"{column} {text!r} is not a time; write seconds from 0 up, as 65.5, 1:05.5 or 0:01:05")
+        seconds = _parse_time(text)
+        if seconds is None:
+            raise self.error(f"{column} {text!r} is not a time; write seconds from 0 up, as 65.5, 1:05.5 or 0:01:05")
+        return seconds
 
     def span(self) -> tuple[float, float | None]:
         """The `start` and `end` columns. Empty cells mean the video's own start and end."""
@@ -88,6 +89,19 @@ def write_table(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[obj
     """
     writer = csv.writer(file, lineterminator="\n")
     writer.writerows(map(_guard, row) for row in itertools.chain([header], rows))
+
+
+@functools.lru_cache(maxsize=4096)  # Long lists repeat their times.
+def _parse_time(text: str) -> float | None:
+    if grouped := _THOUSANDS_AND_DECIMALS.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    match = _TIME.fullmatch(text.replace(",", "."))
+    if match is None:
+        return None
+    hours, minutes, seconds = (float(part or 0) for part in match.groups())
+    if (match[2] and seconds >= 60) or (match[1] and minutes >= 60):
+        return None
+    return round(3600 * hours + 60 * minutes + seconds, 9)  # So that 1:05.1 equals 65.1.
 
 
 def _guard(value: object) -> str:

@@ -147,9 +147,10 @@ def write_video(path: str | Path, frames: Iterable[np.ndarray], rate: float) -> 
         options = {"preset": "veryfast", "crf": "20"}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = width, height
-        stream.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"  # Halved chroma needs even sides.
-        stream.codec_context.thread_count = 1  # x264's output depends on its number of threads.
+        codec = stream.codec_context
+        codec.width, codec.height = width, height
+        codec.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"  # Halved chroma needs even sides.
+        codec.thread_count = 1  # x264's output depends on its number of threads.
         for picture in itertools.chain([first], frames):
             if picture.shape != (height, width, 3):
                 raise ValueError(f"expected frames of shape {(height, width, 3)}, got {picture.shape}")
