@@ -1,12 +1,10 @@
 """The cost of the best one-to-one matching, for many small problems at once."""
 
 import functools
-import itertools
 from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
@@ -14,8 +12,8 @@ from evjax.ops import tiling
 
 Solver = Literal["batched", "ott"]
 
-# The subset recursion takes R 2^(R-1) steps; the Hungarian algorithm takes about R^3, but far slower ones.
-_LARGEST_BY_SUBSETS = 10
+_LARGEST_BY_SUBSETS = 8  # The recursion has R 2^(R-1) steps, and each one is compiled.
+_COSTS_IN_A_BATCH = 2**24
 
 
 @functools.partial(jax.jit, static_argnames="solver")
@@ -26,7 +24,7 @@ def assignment_cost(cost: ArrayLike, *, solver: Solver = "batched") -> jax.Array
 
     Args:
         cost: `[..., R, R]`, of any sign. `inf` forbids a pair.
-        solver: `"batched"` solves problems up to R = 10 side by side, by dynamic programming over subsets of columns,
+        solver: `"batched"` solves problems up to R = 8 side by side, by dynamic programming over subsets of columns,
             and hands larger ones to OTT's Hungarian algorithm. `"ott"` hands it all of them.
 
     Returns:
@@ -41,20 +39,8 @@ def assignment_cost(cost: ArrayLike, *, solver: Solver = "batched") -> jax.Array
     check_solver(solver)
     size = cost.shape[-1]
     problems = cost.reshape(-1, size, size).astype(jnp.result_type(cost, jnp.float32))
-    means = jnp.zeros(len(problems), problems.dtype)
-    if len(problems) == 0:
-        return means.reshape(cost.shape[:-2])
-
-    by_subsets = solver == "batched" and size <= _LARGEST_BY_SUBSETS
-    solve = _solve_by_subsets if by_subsets else _solve_with_ott
-    block_size, starts = tiling.split_evenly(len(problems), _block_size(size, by_subsets))
-
-    def fill(means: jax.Array, start: jax.Array) -> tuple[jax.Array, None]:
-        block = lax.dynamic_slice_in_dim(problems, start, block_size)
-        return lax.dynamic_update_slice(means, solve(block), (start,)), None
-
-    means, _ = lax.scan(fill, means, np.array(starts, np.int32))
-    return means.reshape(cost.shape[:-2])
+    solve = _solve_by_subsets if solver == "batched" and size <= _LARGEST_BY_SUBSETS else _solve_with_ott
+    return solve(problems).reshape(cost.shape[:-2])
 
 
 def check_solver(solver: str) -> None:
@@ -62,40 +48,48 @@ def check_solver(solver: str) -> None:
         raise ValueError(f"Expected a solver in {get_args(Solver)}, got {solver!r}.")
 
 
-def _block_size(size: int, by_subsets: bool) -> int:
-    """How many problems to solve side by side."""
-    if not tiling.on_cpu():
-        return max(2**24 // (2**size if by_subsets else size**2), 1)
-    return 256 if by_subsets else 1
-
-
+@jax.custom_jvp
 def _solve_by_subsets(cost: jax.Array) -> jax.Array:
-    """[problems, R, R] -> [problems]. Matches the first k rows to every set of k columns, for k = 1 to R."""
-    cost = jnp.moveaxis(cost, 0, -1)  # With problems last, each step below is one vector operation.
-    size = len(cost)
-    best = cost[0]
-    for row in range(1, size):
-        options = [best[rest] + cost[row][column] for column, rest in _ways_to_extend(size, row)]
-        best = functools.reduce(lambda a, b: jnp.where(a < b, a, b), options)
-    return jnp.where(jnp.all(cost > -jnp.inf, axis=(0, 1)), best[0] / size, jnp.nan)
+    """[problems, R, R] -> [problems]. Matches the first k rows to every set of k columns, for k = 1 to R.
+
+    The recursion unrolls into one elementwise loop over the problems. It uses `lax`, which traces faster than `jnp`.
+    """
+    size = cost.shape[-1]
+    entry = {(row, column): cost[:, row, column] for row in range(size) for column in range(size)}
+
+    @functools.cache
+    def best(columns: frozenset[int]) -> jax.Array:
+        row = len(columns) - 1
+        if row == 0:
+            return entry[row, min(columns)]
+        options = (lax.add(best(columns - {column}), entry[row, column]) for column in sorted(columns))
+        return functools.reduce(_smaller, options)
+
+    valid = functools.reduce(lax.add, entry.values()) > -jnp.inf
+    return jnp.where(valid, best(frozenset(range(size))) / size, jnp.nan)
 
 
-def _ways_to_extend(size: int, matched: int) -> np.ndarray:
-    """[matched + 1, 2, sets]: each member of each set of `matched + 1` columns, and the index of the set without it."""
-    index = {columns: i for i, columns in enumerate(itertools.combinations(range(size), matched))}
-    ways = [
-        [(column, index[columns[:i] + columns[i + 1 :]]) for i, column in enumerate(columns)]
-        for columns in itertools.combinations(range(size), matched + 1)
-    ]
-    return np.array(ways, np.int32).transpose(1, 2, 0)
+# Differentiating the unrolled recursion compiles far too slowly; the derivative needs only the best matching.
+_solve_by_subsets.defjvp(lambda primals, tangents: jax.jvp(_solve_with_ott, primals, tangents))
 
 
-@jax.vmap
+def _smaller(a: jax.Array, b: jax.Array) -> jax.Array:
+    """One CPU instruction, where `lax.min` takes several to propagate NaN."""
+    return lax.select(lax.lt(a, b), a, b)
+
+
 def _solve_with_ott(cost: jax.Array) -> jax.Array:
+    """[problems, R, R] -> [problems]."""
+    # Side by side, each problem waits for the slowest at every step, which pays only on an accelerator.
+    side_by_side = None if tiling.on_cpu() else max(_COSTS_IN_A_BATCH // cost.shape[-1] ** 2, 1)
+    return lax.map(_hungarian, cost, batch_size=side_by_side)
+
+
+def _hungarian(cost: jax.Array) -> jax.Array:
     from ott.geometry.geometry import Geometry
     from ott.tools.unreg import hungarian
 
-    # Its search need not end on infinite costs, so it sees finite ones in [-1, 1], and a price for the others that
+    # OTT's search need not end on infinite costs, so it sees finite ones in [-1, 1], and a price for the others that
     # no saving elsewhere can repay.
     finite = jnp.isfinite(cost)
     largest = jnp.max(jnp.abs(cost), where=finite, initial=jnp.finfo(cost.dtype).tiny)

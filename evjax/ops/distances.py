@@ -40,7 +40,8 @@ def chi2_distances(x: ArrayLike, y: ArrayLike | None = None) -> jax.Array:
     >>> chi2_distances(jnp.array([[1.0, 0.0], [0.0, 1.0], [0.0, 0.0]])).tolist()
     [[0.0, 1.0, 0.5], [1.0, 0.0, 0.5], [0.5, 0.5, 0.0]]
     """
-    return tiling.all_pairs(chi2_tile, *as_comparable(x, y, axes=("d",)), tiling.tile_side())
+    x, y = as_comparable(x, y, axes=("d",))
+    return tiling.all_pairs(chi2_tile, x, y, tiling.tile_side(x, y))
 
 
 @jax.jit
@@ -63,7 +64,8 @@ def euclidean_distances(x: ArrayLike, y: ArrayLike | None = None) -> jax.Array:
     >>> euclidean_distances(jnp.array([[0.0, 0.0], [3.0, 4.0]])).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    return tiling.all_pairs(euclidean_tile, *as_comparable(x, y, axes=("d",)), tiling.tile_side())
+    x, y = as_comparable(x, y, axes=("d",))
+    return tiling.all_pairs(euclidean_tile, x, y, tiling.tile_side(x, y))
 
 
 def as_comparable(x: ArrayLike, y: ArrayLike | None, axes: tuple[str, ...]) -> tuple[jax.Array, jax.Array | None]:
@@ -79,29 +81,33 @@ def as_comparable(x: ArrayLike, y: ArrayLike | None, axes: tuple[str, ...]) -> t
 
 
 def chi2_tile(x: jax.Array, y: jax.Array) -> jax.Array:
-    """[a, d], [b, d] -> [a, b] chi-square distances, for a and b up to `tiling.tile_side()`."""
+    """[a, d], [b, d] -> [a, b] chi-square distances, without tiling."""
+    sums = _chi2_sums_for_cpu(x, y) if tiling.on_cpu() else _chi2_sums(x, y)
+    return jnp.where((x.min(-1) >= 0)[:, None] & (y.min(-1) >= 0)[None], sums / 2, jnp.nan)
+
+
+def _chi2_sums(x: jax.Array, y: jax.Array) -> jax.Array:
+    return _term(x[:, None], y[None]).sum(-1)
+
+
+@jax.custom_jvp
+def _chi2_sums_for_cpu(x: jax.Array, y: jax.Array) -> jax.Array:
+    """`_chi2_sums`, arranged so that XLA's CPU backend runs it several times faster."""
     if len(x) > len(y):
-        return chi2_tile(y, x).T  # The longer side fills the SIMD lanes.
-    x_peaks, y_peaks = _peaks(x), _peaks(y)
-    if tiling.on_cpu() and len(x) > 2:
-        extreme = _is_extreme(x_peaks)[:, None] | _is_extreme(y_peaks)[None]
-        fast = _sum_in_steps(_two_terms_a_division, jnp.maximum(_GAIN * x, _FLOOR), jnp.maximum(_GAIN * y, _FLOOR))
-        total = lax.cond(
-            extreme.any(),
-            lambda: jnp.where(extreme, _sum_in_steps(_one_term_a_division, x, y), fast / _GAIN),
-            lambda: fast / _GAIN,
-        )
-    else:
-        total = _term(x[:, None], y[None]).sum(-1)
-    return jnp.where(jnp.isfinite(x_peaks)[:, None] & jnp.isfinite(y_peaks)[None], total / 2, jnp.nan)
+        return _chi2_sums_for_cpu(y, x).T  # The longer side fills the SIMD lanes.
+    fast = _sum_in_steps(_two_terms_a_division, jnp.maximum(_GAIN * x, _FLOOR), jnp.maximum(_GAIN * y, _FLOOR)) / _GAIN
+    extreme = _is_extreme(x)[:, None] | _is_extreme(y)[None]
+    return lax.cond(
+        extreme.any(), lambda: jnp.where(extreme, _sum_in_steps(_one_term_a_division, x, y), fast), lambda: fast
+    )
 
 
-def _peaks(histograms: jax.Array) -> jax.Array:
-    """The largest bin of each row, or infinity if it is no histogram."""
-    return jnp.where(histograms >= 0, histograms, jnp.inf).max(-1)
+# The derivative of a shared division overflows at empty bins.
+_chi2_sums_for_cpu.defjvp(lambda primals, tangents: jax.jvp(_chi2_sums, primals, tangents))
 
 
-def _is_extreme(peaks: jax.Array) -> jax.Array:
+def _is_extreme(histograms: jax.Array) -> jax.Array:
+    peaks = histograms.max(-1)
     return (peaks > 0) & ((peaks < _SAFE_PEAKS[0]) | (peaks > _SAFE_PEAKS[1]))
 
 
@@ -121,7 +127,7 @@ def _two_terms_a_division(x0: jax.Array, y0: jax.Array, x1: jax.Array, y1: jax.A
 
 
 def _sum_in_steps(two_terms: Callable[..., jax.Array], x: jax.Array, y: jax.Array) -> jax.Array:
-    """Sums over the bins, a few at a time. XLA's CPU backend runs this several times faster than a reduction."""
+    """Sums over the bins a few at a time, in an elementwise loop that keeps no [a, b, d] array of terms."""
 
     def in_steps(rows: jax.Array) -> jax.Array:
         padded = jnp.pad(rows, ((0, 0), (0, -rows.shape[1] % _BINS_PER_STEP)), constant_values=1)
@@ -136,7 +142,7 @@ def _sum_in_steps(two_terms: Callable[..., jax.Array], x: jax.Array, y: jax.Arra
 
 
 def euclidean_tile(x: jax.Array, y: jax.Array) -> jax.Array:
-    """[a, d], [b, d] -> [a, b] Euclidean distances, for a and b up to `tiling.tile_side()`."""
+    """[a, d], [b, d] -> [a, b] Euclidean distances, without tiling."""
     lengths = jnp.sum(x * x, -1)[:, None] + jnp.sum(y * y, -1)[None]
     rough = lengths - 2 * jnp.einsum("id,jd->ij", x, y, precision="highest")
     exact = _redo_directly(*lax.stop_gradient((rough, rough < _CANCELLED * lengths, x, y)))

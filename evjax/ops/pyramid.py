@@ -52,7 +52,7 @@ def pyramid_distances(
         raise ValueError(f"Expected a metric in {tuple(_VOLUME_DISTANCES)}, got {metric!r}.")
     check_solver(solver)
     x, y = distances.as_comparable(x, y, axes=("R", "d"))
-    return match_volumes(_VOLUME_DISTANCES[metric], x, y, side=tiling.tile_side(), aligned=aligned, solver=solver)
+    return match_volumes(_VOLUME_DISTANCES[metric], x, y, side=tiling.tile_side(x, y), aligned=aligned, solver=solver)
 
 
 def match_volumes(

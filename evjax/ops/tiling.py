@@ -12,25 +12,23 @@ from jax import lax
 Items = Any  # An array, or any pytree of arrays, with one item for each index of the leading axis.
 Pairwise = Callable[[Items, Items], jax.Array]  # a items, b items -> [a, b]
 
+_CACHED_NUMBERS = 2**19
+
 
 def on_cpu() -> bool:
     """Whether work should be cut to fit a cache. Accelerators want few, large steps."""
     return jax.default_backend() == "cpu"
 
 
-def tile_side() -> int:
-    """The number of vectors along each side of a tile of distances."""
-    return 512 if on_cpu() else 2048
-
-
-def split_evenly(count: int, most: int) -> tuple[int, list[int]]:
-    """The size and the starts of equal spans, no longer than `most`, that cover `range(count)`.
-
-    The last span overlaps the one before it, which spares a padded copy of the input.
-    """
-    spans = -(-count // most)
-    size = min(-(-count // (8 * spans)) * 8, most, count)  # Whole SIMD registers, where there is room.
-    return size, [min(start, count - size) for start in range(0, count, size)]
+def tile_side(x: jax.Array, y: jax.Array | None) -> int:
+    """How many of the `[..., d]` vectors in `x` and in `y` a tile of distances should span."""
+    if not on_cpu():
+        return 2048
+    # Large tiles reuse each vector many times. Against a few vectors there is little reuse, and it is better
+    # that the other side's share stays in the cache.
+    length = x.shape[-1]
+    fewest = min(x.size, x.size if y is None else y.size) // length
+    return min(max(4 * fewest, _CACHED_NUMBERS // length, 32), 512)
 
 
 def all_pairs(pairwise: Pairwise, x: Items, y: Items | None, side: int) -> jax.Array:
@@ -44,7 +42,7 @@ def all_pairs(pairwise: Pairwise, x: Items, y: Items | None, side: int) -> jax.A
     matrix = jnp.zeros((len(x_leaves[0]), len(y_leaves[0])), jnp.result_type(*x_leaves, *y_leaves))
     if matrix.size == 0:
         return matrix
-    (height, tops), (width, lefts) = (split_evenly(count, side) for count in matrix.shape)
+    (height, tops), (width, lefts) = (_split_evenly(count, side) for count in matrix.shape)
     corners = [(top, left) for top, left in itertools.product(tops, lefts) if top <= left or not symmetric]
 
     def fill(matrix: jax.Array, corner: jax.Array) -> tuple[jax.Array, None]:
@@ -54,6 +52,16 @@ def all_pairs(pairwise: Pairwise, x: Items, y: Items | None, side: int) -> jax.A
 
     matrix, _ = lax.scan(fill, matrix, np.array(corners, np.int32))
     return jnp.where(jnp.tri(len(matrix), dtype=bool), matrix.T, matrix) if symmetric else matrix
+
+
+def _split_evenly(count: int, most: int) -> tuple[int, list[int]]:
+    """The size and the starts of equal spans, no longer than `most`, that cover `range(count)`.
+
+    The last span overlaps the one before it, which spares a padded copy of the input.
+    """
+    spans = -(-count // most)
+    size = min(-(-count // (8 * spans)) * 8, most, count)  # Whole SIMD registers, where there is room.
+    return size, [min(start, count - size) for start in range(0, count, size)]
 
 
 def _take(items: Items, start: jax.Array, count: int) -> Items:

@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from scipy.optimize import linear_sum_assignment
+
+from evjax.ops.assignment import assignment_cost
+
+
+@np.vectorize(signature="(r,r)->()")
+def reference(cost):
+    try:
+        return cost[linear_sum_assignment(cost)].mean(dtype=np.float64)
+    except ValueError as error:
+        return np.inf if "infeasible" in str(error) else np.nan
+
+
+@pytest.mark.parametrize(
+    ("size", "solver"), [(1, "batched"), (2, "batched"), (5, "batched"), (8, "batched"), (8, "ott"), (64, "batched")]
+)
+def test_agrees_with_scipy(size, solver):
+    rng = np.random.default_rng(size)
+    shape = (20, size, size)
+    signed, positive = rng.normal(size=shape), rng.random(shape)
+    forbidden = rng.random(shape) < np.linspace(0, 1, len(signed))[:, None, None]
+    one_entry = np.arange(size**2).reshape(size, size) == rng.integers(size**2, size=(len(signed), 1, 1))
+    kinds = {
+        "signed": signed,
+        "tied": rng.integers(3, size=shape),
+        "zero": np.zeros(shape),
+        "tiny": 1e-25 * positive,
+        "huge": 1e30 * positive,
+        "one outlier": np.where(one_entry & (size > 1), 1e12, positive),
+        "forbidden": np.where(forbidden, np.inf, signed),
+        "nan": np.where(one_entry, np.nan, signed),
+        "minus infinity": np.where(one_entry, -np.inf, signed),
+    }
+    cost = np.stack(list(kinds.values())).astype(np.float32)
+    for kind, ours, expected in zip(kinds, assignment_cost(cost, solver=solver), reference(cost), strict=True):
+        cancellation = 1e-6 if kind in ("signed", "forbidden") else 0
+        np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=cancellation, err_msg=kind)
+
+
+@pytest.mark.parametrize("batch", [(), (0,), (2, 1, 3)])
+@pytest.mark.parametrize("solver", ["batched", "ott"])
+def test_any_batch_shape_of_integers(batch, solver):
+    cost = np.broadcast_to([[4, 1], [2, 9]], (*batch, 2, 2))
+    np.testing.assert_array_equal(assignment_cost(cost, solver=solver), np.full(batch, 1.5, np.float32), strict=True)
+
+
+def test_the_gradient_marks_the_best_matching_under_vmap():
+    cost = np.random.default_rng(0).random((3, 8, 8), np.float32)
+    expected = [np.eye(8)[linear_sum_assignment(problem)[1]] / 8 for problem in cost]
+    np.testing.assert_allclose(jax.jit(jax.vmap(jax.grad(assignment_cost)))(cost), expected)
+
+
+def test_small_problems_do_not_import_ott():
+    script = (
+        "import sys, numpy; from evjax.ops.assignment import assignment_cost;"
+        "assignment_cost(numpy.eye(2)); sys.exit('ott' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 3), (4, 0, 0)])
+def test_wrong_shapes_are_rejected(shape):
+    with pytest.raises(ValueError, match="R, R"):
+        assignment_cost(np.ones(shape))
+
+
+def test_an_unknown_solver_is_rejected():
+    with pytest.raises(ValueError, match="greedy"):
+        assignment_cost(np.eye(2), solver="greedy")
