@@ -66,12 +66,13 @@ def stated_duration(container: InputContainer, stream: VideoStream) -> float | N
     start = (stream.start_time or 0) * tick
     if format_name(container) == "avi" and stream.frames:
         return stream.frames * tick  # `stream.duration` shrinks with a file that is cut.
-    if stream.duration:
+    is_alone = len(container.streams) == 1
+    if stream.duration and (is_alone or format_name(container) != "asf"):  # ASF gives every stream the file's.
         return stream.duration * tick
     if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
         hours, minutes, seconds = map(float, tag.groups())
         return 3600 * hours + 60 * minutes + seconds - start
-    if container.duration and len(container.streams) == 1:
+    if container.duration and is_alone:
         return container.duration / av.time_base - start
     return None
 

@@ -33,6 +33,7 @@ class Decoder:
     """One pass over a file. A context manager, which on entry decodes the first frame or raises `UnreadableVideo`."""
 
     first: av.VideoFrame
+    _lacks_display_times: bool
     _origin: float | None  # The first frame's own timestamp, in seconds.
     _frames: Iterator[av.VideoFrame]  # Those after the first.
 
@@ -80,12 +81,19 @@ class Decoder:
             lacks_index = self._format == "mov" and not self.stream.frames
             raise UnreadableVideo(self.path, containers.NO_INDEX if lacks_index else "none of its frames decodes")
         self.first = first
+        self._lacks_display_times = self._format == "avi" or self._comes_late(first)
         self._origin = self._stamp(first)
         self.damaged_packets = 0  # A recording may well begin between two key frames.
 
+    def _comes_late(self, frame: av.VideoFrame) -> bool:
+        """Whether a frame is decoded after it is due: the mark of a stream copied from an AVI or a bare H.264 file."""
+        if frame.pts is None or frame.dts is None:
+            return False
+        return (frame.dts - frame.pts) * self._tick > self._usual_length / 2
+
     def _stamp(self, frame: av.VideoFrame) -> float | None:
-        # AVI stores no display times, and the ones that FFmpeg infers are out of order around B-frames.
-        ticks = frame.dts if self._format == "avi" or frame.pts is None else frame.pts
+        # Display times that were only guessed are out of order around B-frames; decoding times never are.
+        ticks = frame.dts if self._lacks_display_times or frame.pts is None else frame.pts
         return None if ticks is None else ticks * self._tick
 
     def _timed(self, frames: Iterator[av.VideoFrame]) -> Iterator[TimedFrame]:
@@ -96,8 +104,8 @@ class Decoder:
             time = due if stamp is None else stamp - origin
             if previous and self._has_splices and not -_LONGEST_SLIP < time - due < _LONGEST_GAP:
                 origin, time = origin + time - due, due
-            elif previous and time <= previous.time:
-                time = due if self._has_splices else previous.time
+            elif previous and time < previous.time:
+                time = due  # The stamps are faulty, but the order of the frames is not.
             previous = TimedFrame(frame, time, max(frame.duration or 0, 0) * self._tick or self._usual_length)
             yield previous
 
@@ -127,7 +135,8 @@ class Decoder:
         Not so in HEVC, whose "non-reference" frames may serve a higher temporal layer.
         """
         is_h264 = self.stream.codec_context.name == "h264"
-        return is_h264 and self._format in ("mov", "matroska") and not self.first.interlaced_frame
+        is_stamped = self._format in ("mov", "matroska") and not self._lacks_display_times
+        return is_h264 and is_stamped and not self.first.interlaced_frame
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         codec = self.stream.codec_context
@@ -158,3 +167,5 @@ class Decoder:
             yield from (packet for packet in self.container.demux(self.stream) if packet.size)
         except av.FFmpegError:
             self.damaged_packets += 1
+        except IndexError:  # PyAV's, at the very end of a file in which a new stream turned up midway.
+            pass

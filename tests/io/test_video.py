@@ -78,6 +78,29 @@ def test_joined_transport_streams_play_one_after_the_other(tmp_path):
     assert clock(VideoReader(tmp_path / "joined.ts").frames(25, 64)) == list(range(50))
 
 
+def test_b_frames_stamped_in_decoding_order_keep_their_places(tmp_path, clip):
+    with av.open(str(clip)) as source, av.open(str(tmp_path / "copy.mp4"), "w") as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for number, packet in enumerate(packet for packet in source.demux() if packet.size):
+            packet.pts = packet.dts = number * packet.duration
+            packet.stream = stream
+            copy.mux(packet)
+    assert clock(VideoReader(tmp_path / "copy.mp4").frames(25, 64)) == list(range(50))
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.wmv", "wmv2"), ("a.flv", "flv"), ("a.mkv", "mpeg4")])
+def test_a_longer_sound_track_is_not_damage(tmp_path, name, codec):
+    def add_sound(video):
+        sound = video.container.add_stream("aac", 44100, layout="mono")
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 3 * 44100), np.float32), "fltp", "mono")
+        silence.sample_rate, silence.pts = 44100, 0
+        video.container.mux(sound.encode(silence))
+
+    reader = VideoReader(encode(tmp_path / name, map(pattern, range(50)), codec=codec, bf="0", edit=add_sound))
+    assert clock(reader.frames(25, 64)) == list(range(50))
+    assert reader.warning is None
+
+
 def test_views_share_a_pass_in_time_order(clip):
     views = [View(12.5, 32), View(2, 64, color=True), View(60, 48)]
     served = list(VideoReader(clip, 0.1, 1.5).sample(views))
