@@ -1,1 +1,38 @@
-"""Event recognition in videos from very few labels."""
+"""Event recognition in videos from very few labels.
+
+Names are imported on first use, so that the command's help and the video workers never wait for JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evjax import config, ops
+    from evjax.errors import UserError
+    from evjax.io.model_file import load_model as load
+    from evjax.io.model_file import save_model as save
+    from evjax.pipeline.demo import demo
+    from evjax.pipeline.evaluate import evaluate
+    from evjax.pipeline.predict import predict
+    from evjax.pipeline.train import train
+
+__all__ = ["UserError", "config", "demo", "evaluate", "load", "ops", "predict", "save", "train"]
+
+_ELSEWHERE = {
+    "UserError": ("errors", "UserError"),
+    "load": ("io.model_file", "load_model"),
+    "save": ("io.model_file", "save_model"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'evjax' has no attribute {name!r}")
+    if name in ("config", "ops"):
+        return importlib.import_module(f"evjax.{name}")
+    module, attribute = _ELSEWHERE.get(name, (f"pipeline.{name}", name))
+    return getattr(importlib.import_module(f"evjax.{module}"), attribute)
+
+
+def __dir__() -> list[str]:
+    return __all__

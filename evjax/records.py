@@ -1,8 +1,9 @@
 """The plain data that passes between layers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -53,3 +54,69 @@ class Fit:
     classifier: Classifier
     warnings: tuple[str, ...]  # One line for each solver that did not converge.
     details: Mapping[str, np.ndarray]  # What was learned on the way, such as `kernel_weights` [events, kernels].
+
+
+@dataclass(frozen=True)
+class Descriptors:
+    """Local descriptors of some stretch of a clip."""
+
+    positions: np.ndarray  # [n, 3]: seconds from the clip's start; y and x as shares of the frame.
+    parts: Mapping[str, np.ndarray]  # Each [n, dim]. Parts are encoded and compared separately.
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Descriptors":
+        return Descriptors(self.positions[rows], {name: part[rows] for name, part in self.parts.items()})
+
+    @staticmethod
+    def join(pieces: Sequence["Descriptors"]) -> "Descriptors":
+        parts = {name: np.concatenate([piece.parts[name] for piece in pieces]) for name in pieces[0].parts}
+        return Descriptors(np.concatenate([piece.positions for piece in pieces]), parts)
+
+
+@dataclass(frozen=True)
+class TrainingVideo:
+    """What a model remembers of a labelled video."""
+
+    name: str
+    content: str  # A digest of the file, which renaming does not change.
+    start: float
+    end: float | None
+    labels: tuple[str, ...]
+    group: str
+    is_target: bool
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that is needed to score a video."""
+
+    settings: Mapping[str, Any]  # Nested, as in a config.
+    events: tuple[str, ...]
+    vocabularies: Mapping[str, Mapping[str, np.ndarray]]  # By feature.
+    support: Mapping[str, np.ndarray]  # By channel: the encodings [videos, volumes, ...] that the classifier uses.
+    metrics: Mapping[str, str]  # By channel: how two volumes are compared.
+    classifier: Classifier
+    videos: tuple[TrainingVideo, ...]
+    details: Mapping[str, np.ndarray]
+    warnings: tuple[str, ...]  # What training told the user.
+
+
+@dataclass(frozen=True)
+class Predictions:
+    events: tuple[str, ...]
+    clips: tuple[Clip, ...]
+    scores: np.ndarray  # [clips, events]; higher is likelier. NaN for a video that could not be read.
+    labels: tuple[str, ...]  # The likeliest event, or `background`; empty for a video that could not be read.
+    unreadable: tuple[str, ...]  # One line for each such video.
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    predictions: Predictions
+    map: float  # The mean of `ap`, from 0 to 1.
+    accuracy: float  # The share of videos whose predicted label is one of their own.
+    ap: Mapping[str, float]  # Average precision, for each event that occurs in the set.
+    classes: tuple[str, ...]  # The events, and `background` where it occurs.
+    confusion: np.ndarray  # [true class, predicted class] counts.

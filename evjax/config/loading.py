@@ -47,8 +47,7 @@ def load(name: str | Path = "default") -> ConfigDict:
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path}: a config file must define get_config(), which returns a ConfigDict")
     merged = defaults()
-    for setting, value in flatten(config.to_dict(), origin=str(path)).items():
-        merged[setting] = value
+    merged.update_from_flattened_dict(flatten(config.to_dict(), origin=str(path)))
     return merged
 
 
@@ -69,4 +68,4 @@ def override(config: ConfigDict, changes: Mapping[str, str]) -> None:
             value = _parse(text, known[name].default)
         except (KeyError, ValueError):
             raise known[name].refusal(text) from None
-        config[name] = value
+        config.update_from_flattened_dict({name: value})

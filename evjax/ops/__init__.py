@@ -1,1 +1,39 @@
 """Arrays in, arrays out: pure functions that work under `jax.jit` and `jax.vmap`."""
+
+from evjax.ops.amkl import fit_amkl, prelearn
+from evjax.ops.assignment import assignment_cost
+from evjax.ops.codebook import fit_codebook, nearest_word, word_histograms
+from evjax.ops.distances import chi2_distances, euclidean_distances
+from evjax.ops.fisher import Mixture, fisher_statistics, fisher_vectors, fit_mixture, fit_projection
+from evjax.ops.kernels import KERNEL_FAMILIES, domain_mismatch, kernel_bank, kernel_scores, kernel_widths
+from evjax.ops.metrics import average_precision
+from evjax.ops.pyramid import pyramid_distances
+from evjax.ops.svm import fit_bank_svms, fit_svm
+from evjax.ops.volumes import merge_volumes, volume_index
+
+__all__ = [
+    "KERNEL_FAMILIES",
+    "Mixture",
+    "assignment_cost",
+    "average_precision",
+    "chi2_distances",
+    "domain_mismatch",
+    "euclidean_distances",
+    "fisher_statistics",
+    "fisher_vectors",
+    "fit_amkl",
+    "fit_bank_svms",
+    "fit_codebook",
+    "fit_mixture",
+    "fit_projection",
+    "fit_svm",
+    "kernel_bank",
+    "kernel_scores",
+    "kernel_widths",
+    "merge_volumes",
+    "nearest_word",
+    "prelearn",
+    "pyramid_distances",
+    "volume_index",
+    "word_histograms",
+]

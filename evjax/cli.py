@@ -1,0 +1,185 @@
+"""The `evjax` command: arguments in, one pipeline call, a message out."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from absl import app, flags
+from absl.flags import argparse_flags
+
+import evjax
+from evjax.errors import UserError
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+Arguments = argparse.Namespace
+
+_SETTING = "--config."
+_SETS = (
+    "A SET is a video, a folder whose sub-folders name the events, "
+    "or a CSV with path and optional label, group, start and end."
+)
+
+
+def _config(args: Arguments) -> "ConfigDict":
+    config = evjax.config.load(args.config)
+    evjax.config.override(config, args.settings)
+    evjax.config.to_settings(config.to_dict())  # Refuses a bad value now, before JAX is imported.
+    return config
+
+
+def _runtime(args: Arguments) -> dict[str, Any]:
+    """Also keeps compiled code in the cache. That is a global setting of JAX, so only the command makes it."""
+    from evjax.io.cache import cache_folder
+
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder(args.cache) / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    return {"cache": args.cache, "workers": args.workers}
+
+
+def _demo(args: Arguments) -> int:
+    options = {"config": _config(args), **_runtime(args)}
+    result = evjax.demo(args.out, **options)
+    print("These videos are generated, so the figures show the pipeline at work, and nothing about real footage.")
+    print(f"MAP from your labels alone: {result.target_only.map:.1%}")
+    print(f"MAP adapted from the source: {result.adapted.map:.1%}")
+    print(f"Report: {result.report}")
+    return 0
+
+
+def _train(args: Arguments) -> int:
+    options = {"config": _config(args), **_runtime(args)}
+    model = evjax.train(args.target, args.source, args.unlabeled, out=args.out, **options)
+    own = sum(video.is_target for video in model.videos)
+    counts = f"{own:,} target and {len(model.videos) - own:,} source videos"
+    print(f"Learned {', '.join(model.events)} from {counts}. Model: {args.out}")
+    return 0
+
+
+def _predict(args: Arguments) -> int:
+    options = _runtime(args)
+    predictions = evjax.predict(args.model, *args.sets, out=args.out, **options)
+    total = len(predictions.clips)
+    print(f"Scored {total - len(predictions.unreadable):,} of {total:,} videos. Predictions: {args.out}")
+    return 1 if predictions.unreadable else 0
+
+
+def _evaluate(args: Arguments) -> int:
+    options = _runtime(args)
+    evaluation = evjax.evaluate(args.model, args.set, out=args.out, **options)
+    count = len(evaluation.predictions.clips)
+    print(f"MAP {evaluation.map:.1%}, accuracy {evaluation.accuracy:.1%} on {count:,} videos. Results: {args.out}")
+    return 0
+
+
+def _configs(args: Arguments) -> int:
+    args.config = args.name or args.config
+    if args.config is None and not args.settings:
+        rows = list(evjax.config.presets().items())
+    else:
+        args.config = args.config or "default"
+        settings = evjax.config.describe(_config(args).to_dict())
+        rows = [(f"{name} = {value}", meaning) for name, value, meaning in settings]
+    width = max(len(left) for left, _ in rows)
+    print("\n".join(f"{left:{width}}  {right}" for left, right in rows))
+    return 0
+
+
+class _Parser(argparse_flags.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{**options, "inherited_absl_flags": None, "allow_abbrev": False})
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"evjax: {message} (see {self.prog} --help)\n")
+
+
+def _parser() -> _Parser:
+    parser = _Parser(prog="evjax", description="Recognise events in videos from very few labels.", epilog=_SETS)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(job: Callable[[Arguments], int], summary: str, *, learns: bool = False) -> Callable[..., Any]:
+        sub = commands.add_parser(job.__name__.strip("_"), help=summary, description=summary, epilog=_SETS)
+        sub.set_defaults(job=job)
+        if learns:
+            default = None if job is _configs else "default"
+            hint = "a preset or a config file; change one setting with --config.NAME=VALUE"
+            sub.add_argument("--config", default=default, metavar="NAME|FILE", help=hint)
+        if job is not _configs:
+            sub.add_argument("--cache", metavar="DIR", help="default: $EVJAX_CACHE, or else ~/.cache/evjax")
+            sub.add_argument("--workers", type=int, metavar="N", help="processes that read videos; default: one a core")
+        return sub.add_argument
+
+    add = command(_demo, "Generate some videos, and run the whole pipeline on them.", learns=True)
+    add("--out", default="evjax-demo", metavar="DIR", help="for the videos, model and report; default: %(default)s")
+
+    add = command(_train, "Learn the events from labelled videos.", learns=True)
+    add("--target", required=True, metavar="SET", help="your own labelled videos, about three for each event")
+    add("--source", metavar="SET", help="plentiful, loosely labelled videos from elsewhere")
+    add("--unlabeled", metavar="SET", help="more videos like your own; their labels are never read")
+    add("--out", required=True, metavar="MODEL", help="the model file to write")
+
+    add = command(_predict, "Score videos for every event.")
+    add("model", metavar="MODEL")
+    add("sets", nargs="+", metavar="SET")
+    add("--out", required=True, metavar="CSV", help="one row for each video: path, label and the scores")
+
+    add = command(_evaluate, "Measure a model on labelled videos.")
+    add("model", metavar="MODEL")
+    add("set", metavar="SET")
+    add("--out", required=True, metavar="DIR", help="for metrics.json, predictions.csv and report.html")
+
+    add = command(_configs, "List the presets, or show the value and meaning of each setting in one.", learns=True)
+    add("name", nargs="?", metavar="NAME", help="a preset or a config file")
+    return parser
+
+
+def _parse(argv: Sequence[str]) -> Arguments:
+    parser = _parser()
+    settings, rest = {}, []
+    words = iter(argv[1:])
+    for word in words:
+        if word == "--":
+            rest += [word, *words]
+        elif word.startswith(_SETTING):
+            name, equals, value = word.removeprefix(_SETTING).partition("=")
+            settings[name] = value if equals else next(words, "--")
+            if settings[name].startswith("--"):
+                parser.error(f"{word} needs a value, as in {word}=VALUE")
+        else:
+            rest.append(word)
+    args = parser.parse_args(rest or ["--help"])
+    if settings and "config" not in args:
+        parser.error(f"{_SETTING}{next(iter(settings))} cannot be set here: a model keeps the settings of its training")
+    args.settings = settings
+    flags.FLAGS.mark_as_parsed()
+    return args
+
+
+def main(args: Arguments) -> int:
+    log = logging.getLogger("evjax")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("evjax: %(message)s"))
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    logging.getLogger().setLevel(logging.WARNING)  # absl lets through every library's notes.
+    try:
+        return args.job(args)
+    except UserError as error:
+        log.error(" ".join(str(error).splitlines()))
+        return 2
+    except KeyboardInterrupt:
+        log.error("interrupted; the same command resumes from the cache")
+        return 128 + signal.SIGINT
+
+
+def run() -> None:
+    app.run(main, sys.argv, flags_parser=_parse)
+
+
+if __name__ == "__main__":
+    run()

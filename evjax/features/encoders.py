@@ -1,0 +1,134 @@
+"""Vocabularies, and the encodings that they give to the volumes of a pyramid."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from evjax import ops
+from evjax.config.settings import Encoding
+from evjax.records import Descriptors
+
+VERSION = 1  # Part of the cache key: raise it with any change to vocabularies or encodings.
+_BATCH = 1024  # Descriptors in one call. One shape serves every video, so a new length compiles nothing.
+
+Arrays = Mapping[str, jax.Array]
+
+
+class Encoder(NamedTuple):
+    fit: Callable[[jax.Array, Encoding], tuple[Arrays, jax.Array]]  # From shuffled rows; and whether it converged.
+    sums: Callable[[Arrays, jax.Array, jax.Array, int], jax.Array]  # For each volume; they add up over batches.
+    normalise: Callable[[Arrays, jax.Array], jax.Array]
+    sample_size: Callable[[Encoding], int]
+    metric: str
+
+
+def _fit_words(x: jax.Array, encoding: Encoding) -> tuple[Arrays, jax.Array]:
+    codebook = ops.fit_codebook(x, x[: encoding.words], tol=3e-3)
+    return {"words": codebook.words}, codebook.converged
+
+
+def _count_words(vocabulary: Arrays, x: jax.Array, volume: jax.Array, volumes: int) -> jax.Array:
+    return ops.word_histograms(x, vocabulary["words"], volume, volumes=volumes)
+
+
+def _shares(_: Arrays, counts: jax.Array) -> jax.Array:
+    return counts / jnp.maximum(counts.sum(-1, keepdims=True), 1)
+
+
+def _project(vocabulary: Arrays, x: jax.Array) -> jax.Array:
+    return jnp.matmul(x - vocabulary["mean"][None], vocabulary["axes"], precision="highest")
+
+
+def _mixture(vocabulary: Arrays) -> ops.Mixture:
+    return ops.Mixture(*(vocabulary[name] for name in ops.Mixture._fields))
+
+
+def _fit_fisher(x: jax.Array, encoding: Encoding) -> tuple[Arrays, jax.Array]:
+    projection = ops.fit_projection(x, dim=encoding.dim)._asdict()
+    x = _project(projection, x)
+    fit = ops.fit_mixture(x, x[: encoding.gaussians])
+    return projection | fit.mixture._asdict(), fit.converged
+
+
+def _fisher_sums(vocabulary: Arrays, x: jax.Array, volume: jax.Array, volumes: int) -> jax.Array:
+    return ops.fisher_statistics(_project(vocabulary, x), _mixture(vocabulary), volume, volumes=volumes)
+
+
+def _fisher_vectors(vocabulary: Arrays, sums: jax.Array) -> jax.Array:
+    return ops.fisher_vectors(sums, _mixture(vocabulary))
+
+
+ENCODERS = {
+    "words": Encoder(_fit_words, _count_words, _shares, lambda encoding: 40 * encoding.words, "chi2"),
+    "fisher": Encoder(
+        _fit_fisher, _fisher_sums, _fisher_vectors, lambda encoding: 750 * encoding.gaussians, "euclidean"
+    ),
+}
+
+
+@partial(jax.jit, static_argnames="encoding")
+def _fit(x: jax.Array, encoding: Encoding) -> tuple[Arrays, jax.Array]:
+    return ENCODERS[encoding.kind].fit(x.astype(jnp.float32), encoding)
+
+
+def fit_vocabulary(sample: Descriptors, encoding: Encoding, seed: int) -> dict[str, np.ndarray]:
+    """Arrays named `<part>.<name>`, and `converged`."""
+    # Repeating a small sample up to the full size keeps to one shape.
+    rows = np.resize(
+        np.random.default_rng(seed).permutation(len(sample)), ENCODERS[encoding.kind].sample_size(encoding)
+    )
+    fits = jax.device_get({part: _fit(x[rows], encoding) for part, x in sample.parts.items()})
+    vocabulary = {f"{part}.{name}": array for part, (arrays, _) in fits.items() for name, array in arrays.items()}
+    return vocabulary | {"converged": np.array(all(converged for _, converged in fits.values()))}
+
+
+def _of_part(vocabulary: Arrays, part: str) -> Arrays:
+    return {name.removeprefix(f"{part}."): array for name, array in vocabulary.items() if name.startswith(f"{part}.")}
+
+
+@partial(jax.jit, static_argnames=("kind", "level"))
+def _sums(vocabulary: Arrays, parts: Arrays, positions: jax.Array, kind: str, level: int) -> Arrays:
+    volume = ops.volume_index(positions, level=level)
+    return {
+        part: ENCODERS[kind].sums(_of_part(vocabulary, part), x.astype(jnp.float32), volume, 8**level)
+        for part, x in parts.items()
+    }
+
+
+@partial(jax.jit, static_argnames=("kind", "levels"))
+def _normalise(vocabulary: Arrays, sums: Arrays, kind: str, levels: tuple[int, ...]) -> Arrays:
+    return {
+        f"{part}/L{level}": ENCODERS[kind].normalise(_of_part(vocabulary, part), ops.merge_volumes(total, level=level))
+        for part, total in sums.items()
+        for level in levels
+    }
+
+
+def _batches(chunks: Iterable[Descriptors]) -> Iterator[Descriptors]:
+    """Exactly `_BATCH` rows each, and at least one batch. Padding has NaN for a position."""
+    held: list[Descriptors] = []
+    for chunk in chunks:
+        rest = Descriptors.join([*held, chunk])
+        while len(rest) > _BATCH:
+            yield rest[:_BATCH]
+            rest = rest[_BATCH:]
+        held = [rest]
+    padding = (0, _BATCH - len(rest)), (0, 0)
+    parts = {name: np.pad(part, padding) for name, part in rest.parts.items()}
+    yield Descriptors(np.pad(rest.positions, padding, constant_values=np.nan), parts)
+
+
+def encode(
+    chunks: Iterable[Descriptors], duration: float, vocabulary: Arrays, encoding: Encoding, levels: tuple[int, ...]
+) -> dict[str, np.ndarray]:
+    """One clip's encodings [volumes, dim], named `<part>/L<level>`, in memory that does not grow with its length."""
+    extent = np.array([duration, 1, 1], np.float32)
+    total = None
+    for batch in _batches(chunks):
+        sums = jax.device_get(_sums(vocabulary, batch.parts, batch.positions / extent, encoding.kind, max(levels)))
+        total = sums if total is None else jax.tree.map(np.add, total, sums)
+    return jax.device_get(_normalise(vocabulary, total, encoding.kind, levels))

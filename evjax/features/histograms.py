@@ -1,0 +1,64 @@
+"""Histograms of orientations over a grid of cells: HOG, HOF and MBH."""
+
+import cv2
+import numpy as np
+
+BINS = 8
+_STILL = 0.4  # Pixels a frame under which flow counts towards HOF's extra bin.
+
+# A vector (x, y, length) times a row of this is positive only within one bin's width of that bin's direction.
+# So a product and a maximum share each vector between its two nearest bins, with no arctangent.
+_ANGLES = np.arange(BINS) * 2 * np.pi / BINS
+_EDGE = np.cos(_ANGLES[1])
+_BINNING = (np.stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(BINS, -_EDGE)], 1) / (1 - _EDGE)).astype(np.float32)
+
+
+def crop_to_cells(image: np.ndarray, cell: int) -> np.ndarray:
+    """The middle of an image, in whole cells."""
+    top, left = image.shape[0] % cell, image.shape[1] % cell
+    return np.ascontiguousarray(image[top // 2 :, left // 2 :][: image.shape[0] - top, : image.shape[1] - left])
+
+
+def cell_means(planes: np.ndarray, cell: int) -> np.ndarray:
+    """[planes, H, W] -> [planes, H / cell, W / cell]."""
+    count, height, width = planes.shape
+    tall = cv2.resize(planes.reshape(-1, width), (width // cell, count * height // cell), interpolation=cv2.INTER_AREA)
+    return tall.reshape(count, height // cell, width // cell)
+
+
+def block_means(grid: np.ndarray, side: int, step: int = 1) -> np.ndarray:
+    """The mean of `side` x `side` cells, `step` apart, at every place where they fit: [H, W, ...] -> [h, w, ...]."""
+    for _ in range(2):
+        places = len(grid) - (side - 1) * step
+        grid = sum((grid[cell * step :][:places] for cell in range(1, side)), grid[:places]).swapaxes(0, 1)
+    return grid / side**2
+
+
+def _orientations(x: np.ndarray, y: np.ndarray, cell: int) -> np.ndarray:
+    shares = _BINNING @ np.stack([x, y, cv2.magnitude(x, y)]).reshape(3, -1)
+    return cell_means(cv2.max(shares, 0.0).reshape(BINS, *x.shape), cell)
+
+
+def hog(image: np.ndarray, cell: int) -> np.ndarray:
+    """Gradient strength by direction: [H, W] -> [8, H / cell, W / cell]."""
+    x, y = cv2.Sobel(image, cv2.CV_32F, 1, 0, ksize=1), cv2.Sobel(image, cv2.CV_32F, 0, 1, ksize=1)
+    return _orientations(x, y, cell)
+
+
+def hof(u: np.ndarray, v: np.ndarray, cell: int) -> np.ndarray:
+    """Flow speed by direction, and a ninth bin for stillness: [9, H / cell, W / cell]."""
+    stillness = np.maximum(_STILL - cv2.magnitude(u, v), 0)
+    return np.concatenate([_orientations(u, v, cell), cell_means(stillness[None], cell)])
+
+
+def mbh(u: np.ndarray, v: np.ndarray, cell: int) -> np.ndarray:
+    """Motion boundaries (Dalal et al. 2006), the HOG of each flow component: [16, H / cell, W / cell]."""
+    return np.concatenate([hog(u, cell), hog(v, cell)])
+
+
+def root_normalised(histograms: np.ndarray) -> np.ndarray:
+    """Square roots of each row's shares, whose Euclidean distance is Hellinger's, as bytes: [n, ...] -> [n, dim]."""
+    rows = histograms.reshape(len(histograms), np.prod(histograms.shape[1:]))
+    # Steps of 1/400 clip only a bin that holds over 40% of its row.
+    roots = np.sqrt(rows * (400.0**2 / (rows.sum(1, keepdims=True) + 1e-6)))
+    return np.minimum(roots + 0.5, 255).astype(np.uint8)

@@ -1,0 +1,65 @@
+"""Finds the user's mistakes before the long work starts."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from evjax.config.settings import Settings
+from evjax.errors import UnreadableVideo, UserError
+from evjax.io.video import probe
+from evjax.pipeline.describing import Located, locate
+from evjax.pipeline.progress import progress
+from evjax.pipeline.runtime import Runtime
+from evjax.records import BACKGROUND, Clip, VideoSet
+
+
+def and_more(count: int) -> str:
+    return f" (and {count - 1:,} more)" if count > 1 else ""
+
+
+def check_labelled(videos: VideoSet) -> None:
+    if bare := [clip for clip in videos.clips if not clip.labels]:
+        raise UserError(
+            f"{videos.name}: {bare[0].name}{and_more(len(bare))} has no label; "
+            "put each video in a folder named after its event, or fill in the list's label column"
+        )
+
+
+def events_of(clips: Sequence[Clip]) -> tuple[str, ...]:
+    return tuple(sorted({label for clip in clips for label in clip.labels} - {BACKGROUND}))
+
+
+def check_learnable(name: str, clips: Sequence[Clip], events: Sequence[str]) -> None:
+    """Every event needs a video that shows it, and one that does not."""
+    if not events:
+        raise UserError(f"{name}: every video is labelled {BACKGROUND!r}, so there is no event to learn")
+    for event in events:
+        shown = sum(event in clip.labels for clip in clips)
+        if not shown:
+            raise UserError(f"{name}: the event {event!r} has no training video")
+        if shown == len(clips):
+            raise UserError(
+                f"{name}: every video shows the single event {event!r}; add another event, or {BACKGROUND!r} videos"
+            )
+
+
+def input_files(sets: Sequence[VideoSet]) -> list[Path]:
+    return [path for each in sets for path in (Path(each.name), *(clip.path for clip in each.clips))]
+
+
+def located_clips(
+    videos: VideoSet, settings: Settings, runtime: Runtime, skip: Callable[[UnreadableVideo], None] | None = None
+) -> list[Located]:
+    """Opens each video that the cache does not know. Without `skip`, one error names all that are unreadable."""
+    located = []
+    errors: list[UnreadableVideo] = []
+    for clip in progress(videos.clips, len(videos.clips), f"Checking {videos.name}"):
+        try:
+            video = locate(clip, settings, runtime.cache)
+            if not all(entry.path.exists() for entry in video.entries.values()):
+                probe(clip.path)
+            located.append(video)
+        except UnreadableVideo as error:
+            (skip or errors.append)(error)
+    if errors:
+        raise UserError("; ".join(map(str, errors)))
+    return located

@@ -1,0 +1,125 @@
+"""One clip's descriptors: made by a worker in one pass of decoding, and read back from the cache in chunks.
+
+Workers import this module, so it must not import JAX.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import av
+import cv2
+
+from evjax.config.settings import Settings
+from evjax.errors import UnreadableVideo
+from evjax.features import FEATURES
+from evjax.io.archive import Archive, ArchiveWriter
+from evjax.io.cache import Cache, Entry, file_digest
+from evjax.io.video import VideoReader
+from evjax.records import Clip, Descriptors
+
+_READER_VERSION = 1  # Part of the cache key: raise it with any change to the frames that a video yields.
+_CHUNK = 8192  # Descriptors held before they are written out.
+
+
+@dataclass(frozen=True)
+class Located:
+    """A clip, and where its descriptors are or will be."""
+
+    clip: Clip
+    content: str
+    entries: Mapping[str, Entry]  # By feature.
+
+    @property
+    def identity(self) -> tuple[str, float, float]:
+        """The same for a copy of the clip under any name."""
+        return self.content, self.clip.start, self.clip.end or float("inf")
+
+
+@dataclass(frozen=True)
+class Described:
+    """A clip whose descriptors are in the cache."""
+
+    located: Located
+    duration: float
+    warning: str | None
+
+    def chunks(self, feature: str) -> Iterator[Descriptors]:
+        with Archive(self.located.entries[feature].path) as archive:
+            header = archive.header()
+            for chunk in range(header["chunks"]):
+                parts = {part: archive[f"{chunk}/{part}"] for part in header["parts"]}
+                yield Descriptors(archive[str(chunk)], parts)
+
+
+def locate(clip: Clip, settings: Settings, cache: Cache) -> Located:
+    try:
+        if clip.path.exists() and not clip.path.is_file():
+            raise UnreadableVideo(clip.path, "not a plain file")
+        content = file_digest(clip.path)
+    except OSError as error:
+        raise UnreadableVideo(clip.path, (error.strerror or str(error)).lower()) from None
+    shared = content, clip.start, clip.end, _READER_VERSION, av.__version__, av.library_versions, cv2.__version__
+    entries = {}
+    for name in settings.features:
+        section = dataclasses.asdict(getattr(settings, name))
+        del section["encoding"]  # Descriptors outlast a change of vocabulary.
+        entries[name] = cache.entry("descriptors", *shared, name, FEATURES[name].version, section)
+    return Located(clip, content, entries)
+
+
+def cached(located: Located) -> Described | None:
+    headers = [entry.header() for entry in located.entries.values()]
+    sound = [header for header in headers if header]
+    return Described(located, sound[0]["duration"], sound[0]["warning"]) if sound == headers else None
+
+
+class _Recorder:
+    """Writes one feature's descriptors in chunks."""
+
+    def __init__(self, writer: ArchiveWriter) -> None:
+        self._writer = writer
+        self._held: list[Descriptors] = []
+        self._rows = self._chunks = 0
+        self._parts: list[str] = []
+
+    def add(self, descriptors: Descriptors | None) -> None:
+        if descriptors is None:
+            return
+        if self._rows >= _CHUNK:
+            self._flush()
+        if not self._rows:
+            self._held.clear()  # One empty set is enough to give the shapes, however long nothing moves.
+        if len(descriptors) or not self._held:
+            self._held.append(descriptors)
+            self._rows += len(descriptors)
+
+    def close(self, reader: VideoReader) -> None:
+        self._flush()
+        header = {"chunks": self._chunks, "parts": self._parts, "duration": reader.duration, "warning": reader.warning}
+        self._writer.add_header(header)
+
+    def _flush(self) -> None:
+        chunk = Descriptors.join(self._held)
+        self._writer.add({str(self._chunks): chunk.positions})
+        self._writer.add({f"{self._chunks}/{name}": part for name, part in chunk.parts.items()})
+        self._held, self._rows, self._chunks, self._parts = [], 0, self._chunks + 1, list(chunk.parts)
+
+
+def describe(located: Located, settings: Settings, threads: int = 1) -> Described:
+    """Extracts the features that the cache lacks."""
+    cv2.setNumThreads(1)  # The frames are small, and every core has a worker of its own.
+    if found := cached(located):  # Another run, or a copy of the clip, came first.
+        return found
+    missing = {name: entry for name, entry in located.entries.items() if not entry.header()}
+    extractors = [FEATURES[name].extractor(getattr(settings, name)) for name in missing]
+    reader = VideoReader(located.clip.path, located.clip.start, located.clip.end, threads=threads)
+    with contextlib.ExitStack() as stack:
+        recorders = [_Recorder(stack.enter_context(entry.writing())) for entry in missing.values()]
+        for index, frame in reader.sample([extractor.view for extractor in extractors]):
+            recorders[index].add(extractors[index].push(frame))
+        for extractor, recorder in zip(extractors, recorders, strict=True):
+            recorder.add(extractor.finish())
+            recorder.close(reader)
+    return Described(located, reader.duration, reader.warning)

@@ -1,0 +1,88 @@
+"""Descriptors to encodings, through vocabularies. Both are cached."""
+
+from collections.abc import Mapping, Sequence
+
+import jax
+import numpy as np
+
+from evjax.config.settings import Settings
+from evjax.errors import UserError
+from evjax.features import encoders
+from evjax.io.cache import Cache, digest
+from evjax.pipeline.describing import Described
+from evjax.pipeline.progress import log
+from evjax.records import Descriptors
+
+Vocabularies = Mapping[str, Mapping[str, np.ndarray]]
+
+
+def _sample(video: Described, feature: str, count: int, seed: int) -> Descriptors:
+    """Up to `count` of a clip's descriptors: those that draw the lowest random tickets."""
+    rng = np.random.default_rng([seed, int(video.located.content, 16)])
+    kept: list[Descriptors] = []
+    tickets = np.empty(0)
+    for chunk in video.chunks(feature):
+        tickets = np.concatenate([tickets, rng.random(len(chunk))])
+        lowest = np.argsort(tickets)[:count]
+        kept, tickets = [Descriptors.join([*kept, chunk])[lowest]], tickets[lowest]
+    return kept[0]
+
+
+def fit_vocabularies(videos: Sequence[Described], set_name: str, settings: Settings, cache: Cache) -> Vocabularies:
+    """Fits each feature's vocabulary on an equal share of descriptors from each video."""
+
+    def fit(feature: str) -> Mapping[str, np.ndarray]:
+        encoding = getattr(settings, feature).encoding
+
+        def compute() -> Mapping[str, np.ndarray]:
+            share = 1 + encoders.ENCODERS[encoding.kind].sample_size(encoding) // len(videos)
+            sample = Descriptors.join([_sample(video, feature, share, settings.seed) for video in videos])
+            if not len(sample):
+                raise UserError(f"{set_name}: the feature {feature} finds nothing in these videos")
+            return encoders.fit_vocabulary(sample, encoding, settings.seed)
+
+        keys = [video.located.entries[feature].path.stem for video in videos]
+        entry = cache.entry("vocabularies", keys, encoding, settings.seed, encoders.VERSION, jax.__version__)
+        vocabulary = entry.arrays(compute)
+        if not vocabulary.pop("converged"):
+            log.warning("the vocabulary of %s had not converged when its steps ran out", feature)
+        return vocabulary
+
+    return {feature: fit(feature) for feature in settings.features}
+
+
+class VideoEncoder:
+    """Encodes described clips with fixed vocabularies."""
+
+    def __init__(self, vocabularies: Vocabularies, settings: Settings, cache: Cache) -> None:
+        self._settings, self._cache = settings, cache
+        self._vocabularies = jax.device_put(dict(vocabularies))
+        self._keys = {
+            feature: digest(arrays, getattr(settings, feature).encoding, settings.pyramid.levels, encoders.VERSION)
+            for feature, arrays in vocabularies.items()
+        }
+
+    def __call__(self, video: Described) -> dict[str, np.ndarray]:
+        """The encodings [volumes, ...] of each channel, which is named `<feature>.<part>/L<level>`."""
+        return {
+            f"{feature}.{name}": encoding
+            for feature in self._settings.features
+            for name, encoding in sorted(self._encode(video, feature).items())
+        }
+
+    def metric(self, channel: str) -> str:
+        return encoders.ENCODERS[getattr(self._settings, channel.partition(".")[0]).encoding.kind].metric
+
+    def _encode(self, video: Described, feature: str) -> dict[str, np.ndarray]:
+        encoding, levels = getattr(self._settings, feature).encoding, self._settings.pyramid.levels
+        entry = self._cache.entry("encodings", video.located.entries[feature].path.stem, self._keys[feature])
+        return entry.arrays(
+            lambda: encoders.encode(
+                video.chunks(feature), video.duration, self._vocabularies[feature], encoding, levels
+            )
+        )
+
+
+def stack(encodings: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Clips' encodings as one array [clips, volumes, ...] for each channel."""
+    return {channel: np.stack([each[channel] for each in encodings]) for channel in encodings[0]}

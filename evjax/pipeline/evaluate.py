@@ -1,0 +1,112 @@
+"""A model and labelled videos to metrics and a report."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from evjax import ops
+from evjax.config import to_settings
+from evjax.errors import UserError, near_match
+from evjax.io.atomic import check_writable, write_files
+from evjax.io.sets import read_set, unify_labels
+from evjax.pipeline.checks import and_more, check_labelled, events_of, located_clips
+from evjax.pipeline.describing import Located
+from evjax.pipeline.predict import as_model, inputs, predictions_csv, score
+from evjax.pipeline.progress import log
+from evjax.pipeline.runtime import Location, Runtime
+from evjax.pipeline.train import label_matrix
+from evjax.records import BACKGROUND, Evaluation, Model, Predictions, VideoSet
+from evjax.report.evaluation import evaluation_page
+
+OUTPUTS = ("metrics.json", "predictions.csv", "report.html")
+
+
+def evaluate(
+    model: Model | Location,
+    videos: Location,
+    *,
+    out: Location | None = None,
+    cache: Location | None = None,
+    workers: int | None = None,
+) -> Evaluation:
+    """Measures a model on a labelled set.
+
+    Args:
+        model: A model, or its file.
+        videos: A labelled folder or CSV list.
+        out: A folder for `metrics.json`, `predictions.csv` and `report.html`.
+        cache: As for `train`.
+        workers: As for `train`.
+    """
+    loaded, runtime = as_model(model), Runtime.of(cache, workers)
+    (tests,) = unify_labels([read_set(videos)], loaded.events)
+    _check_events(loaded, tests)
+    for name in OUTPUTS if out is not None else ():
+        check_writable(Path(out or "", name), inputs(model, [tests]))
+    located = located_clips(tests, to_settings(loaded.settings), runtime)
+    _warn_of_overlap(loaded, tests, located)
+    predictions = score(loaded, tests.clips, located, runtime)
+    if predictions.unreadable:
+        raise UserError("; ".join(predictions.unreadable))
+    evaluation = measure(predictions)
+    if out is not None:
+        write_evaluation(evaluation, evaluation_page(evaluation, loaded, tests.name), Path(out))
+    return evaluation
+
+
+def _check_events(model: Model, tests: VideoSet) -> None:
+    check_labelled(tests)
+    if not (events := events_of(tests.clips)):
+        raise UserError(f"{tests.name}: every video is labelled {BACKGROUND!r}, so there is no event to measure")
+    for event in events:
+        if event not in model.events:
+            hint = near_match(event, model.events) or f"; label its videos {BACKGROUND!r}, or train on it"
+            raise UserError(f"{tests.name}: the event {event!r} had no training video{hint}")
+
+
+def _warn_of_overlap(model: Model, tests: VideoSet, located: Sequence[Located]) -> None:
+    contents = {video.content for video in model.videos}
+    groups = {video.group for video in model.videos if video.is_target} - {""}
+    if seen := [video.clip for video in located if video.content in contents or video.clip.group in groups]:
+        log.warning(
+            "%s: %s%s shares a video or a group with the model's training set, which flatters these figures",
+            tests.name,
+            seen[0].name,
+            and_more(len(seen)),
+        )
+
+
+def measure(predictions: Predictions) -> Evaluation:
+    clips, events = predictions.clips, predictions.events
+    relevant = label_matrix(clips, events) > 0
+    precisions = np.asarray(ops.average_precision(predictions.scores.T, relevant))
+    ap = {event: float(value) for event, value, shown in zip(events, precisions, relevant, strict=True) if shown.any()}
+
+    # A video of several events counts under the predicted one when that is among them.
+    truths = [
+        label if label in clip.labels else clip.labels[0] for clip, label in zip(clips, predictions.labels, strict=True)
+    ]
+    classes = (*events, *{BACKGROUND} & {*truths, *predictions.labels})
+    confusion = np.zeros((len(classes), len(classes)), int)
+    np.add.at(confusion, (list(map(classes.index, truths)), list(map(classes.index, predictions.labels))), 1)
+    accuracy = float(np.trace(confusion) / len(clips))
+    return Evaluation(predictions, float(np.mean(list(ap.values()))), accuracy, ap, classes, confusion)
+
+
+def write_evaluation(evaluation: Evaluation, page: str, folder: Path) -> None:
+    metrics = {
+        "map": evaluation.map,
+        "accuracy": evaluation.accuracy,
+        "ap": evaluation.ap,
+        "videos": len(evaluation.predictions.clips),
+        "classes": evaluation.classes,
+        "confusion": evaluation.confusion.tolist(),
+    }
+    contents = (
+        json.dumps(metrics, indent=2).encode() + b"\n",
+        predictions_csv(evaluation.predictions),
+        page.encode(errors="replace"),
+    )
+    write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)})

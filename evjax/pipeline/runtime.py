@@ -1,0 +1,35 @@
+"""Where a job runs and what it is configured with. The runtime changes no result."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeAlias
+
+import loky
+from ml_collections import ConfigDict
+
+from evjax import config as configs
+from evjax.config.settings import Settings
+from evjax.errors import UserError
+from evjax.io.atomic import check_writable
+from evjax.io.cache import Cache, cache_folder
+
+Location = str | Path
+Config: TypeAlias = Location | ConfigDict
+
+
+@dataclass(frozen=True)
+class Runtime:
+    cache: Cache
+    workers: int
+
+    @classmethod
+    def of(cls, cache: Location | None = None, workers: int | None = None) -> Self:
+        if workers is not None and workers < 1:
+            raise UserError(f"workers must be at least 1, not {workers}")
+        folder = cache_folder(cache)
+        check_writable(folder / "entry")
+        return cls(Cache(folder), workers or loky.cpu_count())
+
+
+def settings_of(config: Config) -> Settings:
+    return configs.to_settings((config if isinstance(config, ConfigDict) else configs.load(config)).to_dict())
