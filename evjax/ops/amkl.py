@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
@@ -12,7 +13,7 @@ from evjax.ops.kernels import bank_size, check_bank, mix_kernels, quadratic_form
 from evjax.ops.svm import Svms, fit_bank_svms, fit_svm
 
 _RIDGE = 1e-5  # Makes h h' invertible.
-_STRIDES = tuple(0.618**k for k in range(10))  # The shares of a step that the line search tries, in turn.
+_STRIDES = 0.618 ** np.arange(10, dtype=np.float32)  # The shares of a step that the line search tries, in turn.
 
 
 class Prelearned(NamedTuple):
@@ -107,28 +108,23 @@ def fit_amkl(
             f"y must be [E, n], priors [E, n, P] and mismatch [{kernels}], "
             f"not {y.shape}, {priors.shape} and {mismatch.shape}"
         )
-    events = len(y)
     distances, gamma, mismatch, priors = (x.astype(jnp.float32) for x in (distances, gamma, mismatch, priors))
     costs = jnp.broadcast_to(c, y.shape)[:, None]
-    strides = jnp.array(_STRIDES, jnp.float32)
-
-    def total(weights: jax.Array, svm_objective: jax.Array) -> jax.Array:
-        return jnp.matmul(weights, mismatch, precision="highest") ** 2 / 2 + theta * svm_objective
 
     def run_trial(search: _Search) -> _Search:
+        """Tries each event's longest promising stride."""
         best, goal, promising = search
-        stride = promising.argmax(-1)
-        weights = best.kernel_weights + strides[stride, None] * (goal - best.kernel_weights)
+        active, stride = promising.any(-1), promising.argmax(-1)
+        weights = best.kernel_weights + jnp.asarray(_STRIDES)[stride, None] * (goal - best.kernel_weights)
         kernel = (
             mix_kernels(distances, gamma, weights) + jnp.matmul(priors, priors.mT, precision="highest") / prior_cost
         )
-        limits = {"tol": svm_tol, "max_steps": svm_max_steps}
-        svm = fit_svm(kernel, y[:, None] * promising.any(-1)[:, None, None], costs, start=best.coef[:, None], **limits)
+        labels = jnp.where(active[:, None], y, 0)[:, None]
+        svm = fit_svm(kernel, labels, costs, start=best.coef[:, None], tol=svm_tol, max_steps=svm_max_steps)
         svm = jax.tree.map(lambda field: field[:, 0], svm)
 
-        value, steps = total(weights, svm.objective), best.steps + 1
+        value, steps = (weights * mismatch[None]).sum(-1) ** 2 / 2 + theta * svm.objective, best.steps + 1
         fall = best.objective[:, -1] - value
-        settled = fall <= tol
         found = Amkl(
             kernel_weights=jnp.where(jnp.isnan(value)[:, None], jnp.nan, weights),
             prior_weights=jnp.einsum("enp,en->ep", priors, svm.coef, precision="highest") / prior_cost,
@@ -136,45 +132,50 @@ def fit_amkl(
             bias=svm.bias,
             objective=jnp.where(jnp.arange(max_steps + 1)[None] >= steps[:, None], value[:, None], best.objective),
             steps=steps,
-            converged=settled,
+            converged=fall <= tol,
             svm_converged=svm.converged,
         )
+        goes_on = active & (fall > tol)
+        q = lax.cond(
+            goes_on.any(), lambda: quadratic_forms(distances, gamma, svm.coef) / 2, lambda: jnp.zeros_like(weights)
+        )
+        next_goal, hopeful = jax.vmap(partial(_plan_step, mismatch, theta))(weights, q)
+        found = found._replace(converged=found.converged | goes_on & ~hopeful.any(-1))
+        advanced = _Search(found, next_goal, hopeful & (goes_on & (steps < max_steps))[:, None])
 
-        q = quadratic_forms(distances, gamma, svm.coef) / 2
-        next_goal = _published_goal(mismatch, q, weights)
-        # J is a maximum over v, so the present v bounds it from below. That rules out most strides with no SVM.
-        moves = strides[None, :, None] * (next_goal - weights)[:, None]
-        bounds = total(weights[:, None] + moves, svm.objective[:, None] - (moves * q[:, None]).sum(-1))
-        hopeful = bounds < value[:, None]
-        found = found._replace(converged=(settled | ~hopeful.any(-1)) & jnp.isfinite(value))
-        advanced = _Search(found, next_goal, hopeful & (~settled & (steps < max_steps))[:, None])
-
-        untried = promising & (jnp.arange(len(strides))[None] > stride[:, None])
+        untried = promising & (jnp.arange(len(_STRIDES))[None] > stride[:, None])
         retreated = _Search(best._replace(converged=~untried.any(-1)), goal, untried)
-        return _choose(promising.any(-1), _choose(fall <= 0, retreated, advanced), search)
+        return _choose(active, _choose(fall <= 0, retreated, advanced), search)
 
-    # The uniform weights are the first trial, which cannot fail.
+    start = _first_search(priors.shape, kernels, max_steps)
+    return lax.while_loop(lambda search: search.promising.any(), run_trial, start).best
+
+
+def _first_search(priors_shape: tuple[int, ...], kernels: int, max_steps: int) -> _Search:
+    """A search whose first trial is the uniform weights, and cannot fail."""
+    events, n, columns = priors_shape
     uniform = jnp.full((events, kernels), 1 / kernels, jnp.float32)
     unsolved = Amkl(
         kernel_weights=uniform,
-        prior_weights=jnp.zeros((events, priors.shape[2]), jnp.float32),
-        coef=jnp.zeros(y.shape, jnp.float32),
+        prior_weights=jnp.zeros((events, columns), jnp.float32),
+        coef=jnp.zeros((events, n), jnp.float32),
         bias=jnp.zeros(events, jnp.float32),
         objective=jnp.full((events, max_steps + 1), jnp.inf, jnp.float32),
         steps=jnp.full(events, -1, jnp.int32),
         converged=jnp.zeros(events, bool),
         svm_converged=jnp.zeros(events, bool),
     )
-    start = _Search(unsolved, uniform, jnp.ones((events, len(strides)), bool))
-    return lax.while_loop(lambda search: search.promising.any(), run_trial, start).best
+    return _Search(unsolved, uniform, jnp.ones((events, len(_STRIDES)), bool))
 
 
-def _published_goal(mismatch: jax.Array, q: jax.Array, weights: jax.Array) -> jax.Array:
-    """`(h h' + ridge I)^-1 q` by the rank-one inverse, brought onto the simplex; `weights` if none of it is positive."""
-    h = mismatch[None]
-    goal = jnp.maximum(q - h * (q * h).sum(-1, keepdims=True) / (_RIDGE + (h * h).sum()), 0)
-    mass = goal.sum(-1, keepdims=True)
-    return jnp.where(mass > 0, goal / mass, weights)
+def _plan_step(h: jax.Array, theta: float, weights: jax.Array, q: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """One event's published goal, and the strides towards it that might lower G."""
+    goal = jnp.maximum(q - h * (q * h).sum() / (_RIDGE + (h * h).sum()), 0)  # The rank-one inverse, up to scale.
+    goal = jnp.where(goal.sum() > 0, goal / goal.sum(), weights)
+    # J is a maximum over v, so holding v fixed bounds G's change from below, and rules out strides with no SVM.
+    gap, gap_change = (h * weights).sum(), _STRIDES * (h * (goal - weights)).sum()
+    least_change = gap * gap_change + gap_change**2 / 2 - theta * _STRIDES * (q * (goal - weights)).sum()
+    return goal, least_change < 0
 
 
 def _choose(condition: jax.Array, if_true: _Search, if_false: _Search) -> _Search:

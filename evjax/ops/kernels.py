@@ -11,6 +11,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from evjax.ops.tiling import on_cpu
+
 WIDTH_EXPONENTS = (-3, -2, -1, 0, 1)
 
 
@@ -72,11 +74,10 @@ def kernel_bank(distances: jax.Array, gamma: jax.Array) -> jax.Array:
     [0.018, 0.135, 0.2, 0.333]
     """
     check_bank(distances, gamma)
-
-    def families(channel: jax.Array, width: jax.Array) -> jax.Array:
-        return jnp.stack([family(channel, width) for family in KERNEL_FAMILIES])
-
-    bank = jax.vmap(jax.vmap(families, (None, 0)))(distances, gamma)
+    values = [family(distances[:, None, None], gamma[:, :, None, None, None]) for family in KERNEL_FAMILIES]
+    # A selection is vectorised on a CPU, where a stack is not, and is five times as fast.
+    family = jnp.arange(len(KERNEL_FAMILIES)).reshape(1, 1, -1, 1, 1)
+    bank = lax.select_n(*jnp.broadcast_arrays(family, *values))
     return bank.reshape(bank_size(gamma), *distances.shape[1:])
 
 
@@ -148,7 +149,7 @@ def quadratic_forms(distances: jax.Array, gamma: jax.Array, vectors: jax.Array) 
 def _map_rows(reduce: Callable[[jax.Array], jax.Array], distances: jax.Array, gamma: jax.Array) -> jax.Array:
     """Applies `reduce`, [kernels, rows, n] -> [a, rows, b], to a few rows of the bank at a time."""
     _, m, n = distances.shape
-    budget = 2**20 if jax.default_backend() == "cpu" else 2**27  # Entries: a CPU wants them to stay in its cache.
+    budget = 2**20 if on_cpu() else 2**27  # Entries: a CPU wants them to stay in its cache.
     tiles = -(-m // max(budget // (bank_size(gamma) * n), 1))
     rows = -(-m // tiles)
 

@@ -4,21 +4,27 @@ In terms of `v = alpha * y`, each problem is to maximise `t.v - 1/2 v' K v` with
 `lower <= v <= upper`. Its gradient is the residual `t - K v`. Moving weight to a variable with a high residual from
 one with a low residual improves it, and it is solved when the bounds allow no such move.
 
-The work goes in rounds. A round takes a few unfinished problems, so that none waits for a slower one, picks a small
-working set of each one's worst variables, takes cheap steps inside that set, and only then updates all n residuals.
+The work goes in rounds. Each takes a batch of unfinished problems through a fixed number of steps, so a solved
+problem soon gives up its place and does not wait for the slowest.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
+from evjax.ops.tiling import on_cpu
+
 _LEAST_CURVATURE = 1e-12  # Along a flat or concave direction, a step runs to the nearest bound.
+_ROUND_STEPS = 32
+_CPU_BATCH = 8  # Few enough problems for their variables to stay in cache. An accelerator takes them all.
 
 
 class Duals(NamedTuple):
-    """The variables of a batch of problems; each field is [problems, n]."""
+    """The variables of a batch of problems; each field is [problems, n], or [n] for one problem."""
 
     coef: jax.Array
     residual: jax.Array
@@ -38,18 +44,6 @@ class Duals(NamedTuple):
         return jnp.maximum(self.rising().max(-1) - self.falling().min(-1), 0)
 
 
-class _Tiling(NamedTuple):
-    problems: int  # In one round.
-    variables: int  # In a working set.
-    steps: int  # In one round.
-
-
-def _tiling(problems: int, n: int) -> _Tiling:
-    if jax.default_backend() == "cpu":
-        return _Tiling(min(problems, 16), min(n, 32), 16)
-    return _Tiling(min(problems, 1024), min(n, 1024), 64)
-
-
 def solve(
     kernels: jax.Array, which: jax.Array, duals: Duals, tol: jax.Array, max_steps: jax.Array
 ) -> tuple[Duals, jax.Array]:
@@ -57,65 +51,84 @@ def solve(
 
     Returns the new variables, and the steps that each problem took.
     """
-    tiling = _tiling(*duals.coef.shape)
+    batch = min(len(which), _CPU_BATCH) if on_cpu() else len(which)
+    take_steps = jax.vmap(partial(_take_steps, lax.collapse(kernels, 0, 2), tol))
+    first_rows, diagonals = which * kernels.shape[1], jnp.diagonal(kernels, axis1=1, axis2=2)[which]
 
     def play_round(state: tuple[Duals, jax.Array, jax.Array]) -> tuple[Duals, jax.Array, jax.Array]:
         duals, steps, unfinished = state
-        _, chosen = lax.top_k(unfinished.astype(jnp.float32), tiling.problems)
-        allowed = jnp.where(unfinished, max_steps - steps, 0)[chosen]
-        before = jax.tree.map(lambda field: field[chosen], duals)
-        after, taken = _improve(kernels, which[chosen], before, tol, allowed, tiling)
+        _, chosen = lax.top_k(unfinished.astype(jnp.float32), batch)
+        allowed = jnp.where(unfinished, max_steps - steps, 0)
+        inputs = jax.tree.map(lambda field: _pick(field, chosen), (first_rows, diagonals, duals, allowed))
+        after, taken = take_steps(*inputs)
         duals = duals._replace(
             coef=duals.coef.at[chosen].set(after.coef), residual=duals.residual.at[chosen].set(after.residual)
         )
-        return duals, steps.at[chosen].add(taken), unfinished.at[chosen].set(taken > 0)
+        return duals, steps.at[chosen].add(taken), unfinished.at[chosen].set((taken > 0) & (after.violation() > tol))
 
     start = duals, jnp.zeros(len(which), jnp.int32), jnp.isfinite(duals.residual).all(-1)
     duals, steps, _ = lax.while_loop(lambda state: state[2].any(), play_round, start)
     return duals, steps
 
 
-def _improve(
-    kernels: jax.Array, which: jax.Array, duals: Duals, tol: jax.Array, allowed: jax.Array, tiling: _Tiling
-) -> tuple[Duals, jax.Array]:
-    """One round."""
-    members = _working_set(duals, tiling.variables)
-    small = jax.tree.map(lambda field: jnp.take_along_axis(field, members, 1), duals)
-    block = kernels[which[:, None, None], members[:, :, None], members[:, None, :]]
-    coef, taken = _take_steps(block, small, tol, allowed, tiling.steps)
-    change = jnp.einsum("pq,pqn->pn", coef - small.coef, kernels[which[:, None], members], precision="highest")
-    coef = duals.coef.at[jnp.arange(len(which))[:, None], members].set(coef)
-    return duals._replace(coef=coef, residual=duals.residual - change), taken
-
-
-def _working_set(duals: Duals, size: int) -> jax.Array:
-    _, rising = lax.top_k(duals.rising(), size // 2)
-    taken = jnp.zeros(duals.coef.shape, bool).at[jnp.arange(len(rising))[:, None], rising].set(True)
-    _, falling = lax.top_k(jnp.where(taken, -jnp.inf, jnp.maximum(-duals.falling(), -1e38)), size - size // 2)
-    return jnp.concatenate([rising, falling], 1)
-
-
 def _take_steps(
-    block: jax.Array, duals: Duals, tol: jax.Array, allowed: jax.Array, count: int
-) -> tuple[jax.Array, jax.Array]:
-    """Pairwise steps with the second-order choice of Fan, Chen and Lin (2005), as in LIBSVM."""
-    diagonal = jnp.diagonal(block, axis1=1, axis2=2)
-    problem, variable = jnp.arange(len(block)), jnp.arange(block.shape[1])
+    rows: jax.Array, tol: jax.Array, first_row: jax.Array, diagonal: jax.Array, duals: Duals, allowed: jax.Array
+) -> tuple[Duals, jax.Array]:
+    """One round of one problem, whose kernel starts at `rows[first_row]`.
+
+    Each step moves weight to variable i from variable j, chosen as LIBSVM does (Fan, Chen and Lin, 2005).
+    """
+    # Measured from here, the leading residuals are small, and `_near_argmax` tells them apart.
+    highest = duals.rising().max()
 
     def step(_: jax.Array, state: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array, jax.Array]:
         coef, residual, taken = state
-        now = duals._replace(coef=coef, residual=residual)
-        i = now.rising().argmax(-1)
-        slope = now.rising()[problem, i][:, None] - now.falling()
-        curvature = jnp.maximum(diagonal[problem, i][:, None] + diagonal - 2 * block[problem, i], _LEAST_CURVATURE)
-        j = jnp.where(slope > tol, slope**2 / curvature, -1).argmax(-1)
-        moves = (slope[problem, j] > tol) & (taken < allowed)
-        room = jnp.minimum((now.upper - coef)[problem, i], (coef - now.lower)[problem, j])
-        length = jnp.where(moves, jnp.minimum(slope[problem, j] / curvature[problem, j], room), 0)[:, None]
-        raised = jnp.where(length >= now.upper - coef, now.upper, coef + length)
-        lowered = jnp.where(length >= coef - now.lower, now.lower, coef - length)
-        coef = jnp.where(variable == i[:, None], raised, jnp.where(variable == j[:, None], lowered, coef))
-        return coef, residual - length * (block[problem, i] - block[problem, j]), taken + moves
+        i = _near_argmax(residual - highest, coef < duals.upper)
+        row = _pick(rows, first_row + i)
+        slopes = _pick(residual, i) - residual
+        gains = slopes**2 / _floored(_pick(diagonal, i) + diagonal - 2 * row)
+        j = _near_argmax(gains, (coef > duals.lower) & (slopes > tol))
 
-    coef, _, taken = lax.fori_loop(0, count, step, (duals.coef, duals.residual, jnp.zeros_like(allowed)))
-    return coef, taken
+        ij = jnp.stack([i, j])
+        pair = jax.tree.map(lambda field: _pick(field, ij), duals._replace(coef=coef, residual=residual))
+        curvature = _floored(_pick(diagonal, ij).sum() - 2 * _pick(row, j))
+        slope = pair.residual[0] - pair.residual[1]
+        moved, length = _move(pair, jnp.where((slope > tol) & (taken < allowed), slope / curvature, 0))
+        coef = coef.at[ij].set(moved, mode="promise_in_bounds", wrap_negative_indices=False)
+        return coef, residual - length * (row - _pick(rows, first_row + j)), taken + (length > 0)
+
+    coef, residual, taken = lax.fori_loop(0, _ROUND_STEPS, step, (duals.coef, duals.residual, jnp.int32(0)))
+    return duals._replace(coef=coef, residual=residual), taken
+
+
+def _move(pair: Duals, wanted: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Raises the first variable and lowers the second by `wanted`, or exactly to a bound: their values, and how far."""
+    direction = np.array([1, -1], np.float32)
+    bound = jnp.where(direction > 0, pair.upper, pair.lower)
+    room = abs(bound - pair.coef)
+    length = jnp.minimum(wanted, jnp.minimum(room[0], room[1]))
+    return jnp.where(length >= room, bound, pair.coef + direction * length), length
+
+
+def _floored(curvature: jax.Array) -> jax.Array:
+    return jnp.where(curvature > _LEAST_CURVATURE, curvature, _LEAST_CURVATURE)
+
+
+def _pick(array: jax.Array, index: jax.Array) -> jax.Array:
+    """`array[index]`, with no code for bad indices: it would be most of a step's compile time."""
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _near_argmax(values: jax.Array, eligible: jax.Array) -> jax.Array:
+    """The index of the largest eligible value, to a relative precision of about n / 2^23. Values must be finite.
+
+    The index rides in the value's lowest bits, so that one plain maximum finds it, several times faster than argmax.
+    """
+    n = len(values)
+    low_bits = 2 ** (n - 1).bit_length() - 1
+    # With an index in it, an infinity would become NaN, and a zero a subnormal that the hardware may flush.
+    values = jnp.where(eligible, values + 1e-30, -1e30)
+    # XLA would compute a rising count in 64-bit lanes; a falling one it reads from a table.
+    countdown = np.arange(n - 1, -1, -1, dtype=np.int32)
+    best = (values.view(jnp.int32) & ~low_bits | countdown).view(jnp.float32).max()
+    return n - 1 - (best.view(jnp.int32) & low_bits)

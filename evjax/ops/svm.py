@@ -1,5 +1,6 @@
 """Support vector machines on precomputed kernels, many at a time."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,9 +9,10 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from evjax.ops import smo
-from evjax.ops.kernels import check_bank, kernel_bank
+from evjax.ops.kernels import KERNEL_FAMILIES, bank_size, check_bank, kernel_bank
+from evjax.ops.tiling import on_cpu
 
-_MOST_BANK_ENTRIES = 2**26  # 256 MB. A larger channel is built one width at a time.
+_MOST_BANK_ENTRIES = 2**29  # 2 GB. An accelerator, which wants few large steps, takes a bank of this size whole.
 
 
 class Svms(NamedTuple):
@@ -65,16 +67,21 @@ def fit_svm(
     y, c = spread(y), spread(c)
     target = y - spread(offset)
     lower, upper = jnp.where(y < 0, -c, 0), jnp.where(y > 0, c, 0)
-    coef = _feasible(spread(start), lower, upper)
-    # Made even from a start of zeros: it carries a NaN anywhere in the kernel into the residual.
-    fitted = jnp.matmul(coef.reshape(shape), kernels, precision="highest").reshape(-1, n)
+    if start is None:
+        # Zero, or NaN for a kernel that holds one.
+        coef, fitted = jnp.zeros_like(y), spread(0 * kernels.sum(2)[:, None])
+    else:
+        coef = _feasible(spread(start), lower, upper)
+        fitted = spread(jnp.matmul(coef.reshape(shape), kernels, precision="highest"))
     duals = smo.Duals(coef, jnp.where(c >= 0, target - fitted, jnp.nan), lower, upper)
     duals, steps = smo.solve(kernels, jnp.arange(count).repeat(events), duals, jnp.float32(tol), jnp.int32(max_steps))
 
     valid = jnp.isfinite(duals.residual).all(-1)
     coef = jnp.where(valid[:, None], duals.coef, jnp.nan)
     bias = jnp.where(valid, _bias(duals), jnp.nan)
-    violation = jnp.where(valid, duals.violation(), jnp.nan)
+    # No violation can be vouched for below the rounding of the coefficients, which matters when c is huge.
+    scale = abs(jnp.diagonal(kernels, axis1=1, axis2=2)).max(-1).repeat(events)
+    violation = jnp.maximum(duals.violation(), jnp.finfo(jnp.float32).eps * scale * abs(coef).max(-1))
     objective = (coef * (target + duals.residual)).sum(-1) / 2
     svms = Svms(coef, bias, y - duals.residual + bias[:, None], objective, violation, steps, violation <= tol)
     return jax.tree.map(lambda field: field.reshape(count, events, *field.shape[1:]), svms)
@@ -121,13 +128,16 @@ def fit_bank_svms(
     (20, 1, 2)
     """
     check_bank(distances, gamma)
-    channels, widths = gamma.shape
-    channel_entries = jax.eval_shape(kernel_bank, distances, gamma).size // channels
-    parts = 1 if channel_entries <= _MOST_BANK_ENTRIES else widths
+    solve = partial(fit_svm, y=y, c=c, tol=tol, max_steps=max_steps)
+    if not on_cpu() and bank_size(gamma) * distances[0].size <= _MOST_BANK_ENTRIES:
+        return solve(kernel_bank(distances, gamma))
 
-    def fit_part(part: tuple[jax.Array, jax.Array]) -> Svms:
-        channel, gamma = part
-        return fit_svm(kernel_bank(distances[channel][None], gamma[None]), y, c, tol=tol, max_steps=max_steps)
+    def fit_width(start: jax.Array, width: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, Svms]:
+        channel, gamma = width
+        # The last width's solution is a start that saves about half the steps.
+        svms = solve(kernel_bank(distances[channel][None], gamma[None, None]), start=start)
+        return jnp.nan_to_num(svms.coef), svms
 
-    svms = lax.map(fit_part, (jnp.arange(channels).repeat(parts), gamma.reshape(channels * parts, -1)))
+    zeros = jnp.zeros((len(KERNEL_FAMILIES), *y.shape), jnp.float32)
+    _, svms = lax.scan(fit_width, zeros, (jnp.arange(len(gamma)).repeat(gamma.shape[1]), gamma.ravel()))
     return jax.tree.map(lambda field: lax.collapse(field, 0, 2), svms)

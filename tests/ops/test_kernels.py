@@ -1,0 +1,85 @@
+import jax
+import numpy as np
+import pytest
+
+from evjax.ops import kernels
+from experiments.references import amkl as reference
+from experiments.references.problems import two_domains
+
+N = 211  # Enough for several tiles of rows, the last of which overhangs.
+
+
+@pytest.fixture(scope="module")
+def distances():
+    return two_domains(N - 6, 6, 0, events=3, channels=2).distances
+
+
+@pytest.fixture(scope="module")
+def gamma(distances):
+    return kernels.kernel_widths(distances)
+
+
+@pytest.fixture(scope="module")
+def bank(distances):
+    return reference.bank(distances, N)
+
+
+def test_bank_follows_the_formulas(distances, gamma, bank):
+    np.testing.assert_allclose(kernels.kernel_bank(distances, gamma), bank, atol=1e-5)
+
+
+def test_widths_ignore_masked_videos(distances):
+    masked = kernels.kernel_widths(distances, np.arange(N) < 50)
+    np.testing.assert_allclose(masked, kernels.kernel_widths(distances[:, :50, :50]), rtol=1e-5)
+
+
+def test_zero_distances_give_ones_and_nan_stays_nan():
+    distances = np.zeros((2, 3, 3), np.float32)
+    distances[1, 0, 1] = np.nan
+    bank = np.asarray(kernels.kernel_bank(distances, kernels.kernel_widths(distances)))
+    assert (bank[:20] == 1).all()
+    assert np.isnan(bank[20:]).all()
+
+
+def test_tiled_products_match_the_whole_bank(distances, gamma, bank):
+    rng = np.random.default_rng(0)
+    weights, vectors = rng.random((3, 40)), rng.normal(size=(3, N))
+    np.testing.assert_allclose(
+        kernels.mix_kernels(distances, gamma, weights), np.tensordot(weights, bank, 1), rtol=1e-5
+    )
+    forms = np.einsum("em,kmn,en->ek", vectors, bank, vectors)
+    np.testing.assert_allclose(kernels.quadratic_forms(distances, gamma, vectors), forms, rtol=1e-4, atol=1e-3)
+
+
+def test_mismatch_leaves_out_padding_and_is_zero_without_a_source(distances, gamma, bank):
+    video = np.arange(N)
+    is_source = np.stack([video < 150, video < 0])
+    mismatch = jax.vmap(kernels.domain_mismatch, (None, None, 0, 0))
+    both, alone = mismatch(distances, gamma, is_source, ~is_source & (video < 208))
+    np.testing.assert_allclose(both, reference.mismatch(bank[:, :208, :208], is_source[0, :208]), atol=1e-6)
+    assert not alone.any()
+
+
+def test_scores_from_any_choice_of_kernels(distances, gamma, bank):
+    rng = np.random.default_rng(0)
+    chosen, coef, bias = [37, 2, 8, 23, 2], rng.normal(size=(5, 3, N)), rng.normal(size=3)
+    layout = [part[chosen] for part in kernels.bank_layout(gamma)]
+    scores = kernels.kernel_scores(distances[:, :7], *layout, coef, bias)
+    np.testing.assert_allclose(scores, np.einsum("kmn,ken->me", bank[chosen, :7], coef) + bias, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes"),
+    [
+        (kernels.kernel_widths, [(3, 3)]),
+        (kernels.kernel_widths, [(1, 3, 3), (4,)]),
+        (kernels.kernel_bank, [(2, 3, 3), (1, 5)]),
+        (kernels.mix_kernels, [(1, 3, 3), (1, 5), (2, 5)]),
+        (kernels.quadratic_forms, [(1, 3, 3), (1, 5), (2, 4)]),
+        (kernels.domain_mismatch, [(1, 3, 3), (1, 5), (3,), (1,)]),
+        (kernels.kernel_scores, [(1, 2, 3), (4,), (4,), (4,), (4, 2, 5), (2,)]),
+    ],
+)
+def test_wrong_shapes(op, shapes):
+    with pytest.raises(ValueError, match="must"):
+        op(*map(np.ones, shapes))
