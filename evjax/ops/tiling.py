@@ -50,8 +50,15 @@ def all_pairs(pairwise: Pairwise, x: Items, y: Items | None, side: int) -> jax.A
         tile = pairwise(_take(x, top, height), _take(y, left, width))
         return lax.dynamic_update_slice(matrix, tile, (top, left)), None
 
-    matrix, _ = lax.scan(fill, matrix, np.array(corners, np.int32))
-    return jnp.where(jnp.tri(len(matrix), dtype=bool), matrix.T, matrix) if symmetric else matrix
+    matrix, _ = lax.scan(fill, matrix, jnp.asarray(np.array(corners, np.int32)))
+    return _mirror_upper(matrix) if symmetric else matrix
+
+
+def _mirror_upper(matrix: jax.Array) -> jax.Array:
+    # Not `where(tri, matrix.T, matrix)`: on a CPU, jaxlib 0.10 takes minutes to compile that at some sizes, or crashes.
+    rows, columns = jnp.indices(matrix.shape, sparse=True)
+    upper = jnp.minimum(rows, columns), jnp.maximum(rows, columns)
+    return matrix.at[upper].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _split_evenly(count: int, most: int) -> tuple[int, list[int]]:

@@ -28,3 +28,10 @@ def test_a_symmetric_matrix_is_mirrored_from_its_upper_tiles(n, tiles):
     np.testing.assert_array_equal(matrix, 100 * np.minimum.outer(x, x) + np.maximum.outer(x, x))
     jax.effects_barrier()
     assert len(calls) == tiles
+
+
+@pytest.mark.parametrize("n", [1000, 2000])
+def test_large_symmetric_matrices_compile_and_run(n):
+    x = np.arange(n, dtype=np.float32)
+    matrix = jax.jit(lambda x: all_pairs(lambda a, b: b[None] - a[:, None], x, None, 512))(x)
+    np.testing.assert_array_equal(matrix, np.abs(np.subtract.outer(x, x)))
