@@ -18,8 +18,8 @@ def problem(seed=0):
     return reference.bank(made.distances, N)[[0, 5, 10, 15, 17]], made.labels
 
 
-def fit(kernels, y, c=1.0, **options):
-    return jax.device_get(fit_svm(kernels, y, np.broadcast_to(np.float32(c), y.shape), **options))
+def fit(kernels, y, c=1.0, max_steps=100_000, **options):
+    return jax.device_get(fit_svm(kernels, y, np.broadcast_to(np.float32(c), y.shape), max_steps=max_steps, **options))
 
 
 def assert_optimal(svms, kernels, y, c=1.0, offset=0.0, tol=2e-3):
