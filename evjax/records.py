@@ -26,6 +26,7 @@ class Clip:
 class VideoSet:
     name: str  # As the user gave it, for messages.
     clips: tuple[Clip, ...]
+    empty_folders: tuple[str, ...] = ()  # Events that a sub-folder names, though it holds no video.
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,12 @@ def unify_labels(sets: Sequence[VideoSet], known: Sequence[str] = ()) -> list[Vi
             raise UserError(f"{set_name}: {clip.name} is labelled both {event!r} and {BACKGROUND!r}, meaning no event")
         return clip if labels == clip.labels else dataclasses.replace(clip, labels=labels)
 
-    return [dataclasses.replace(each, clips=tuple(unify(clip, each.name) for clip in each.clips)) for each in sets]
+    return [
+        dataclasses.replace(
+            each, clips=tuple(unify(clip, each.name) for clip in each.clips), empty_folders=respell(each.empty_folders)
+        )
+        for each in sets
+    ]
 
 
 def _essence(label: str) -> str:

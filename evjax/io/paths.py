@@ -65,12 +65,20 @@ def find_videos(folder: Path, _within: tuple[str, ...] = ()) -> Iterator[tuple[s
     except OSError as error:
         raise UserError(f"{folder}: cannot be read ({error.strerror})") from error
     for entry in entries:
-        if entry.name.startswith(".") or entry.name.lower() in _LITTER:
+        if _is_litter(entry.name):
             continue
         if os.path.isdir(entry):
             yield from ((entry.name, *parts) for parts in find_videos(folder / entry.name, (*_within, real)))
         elif os.path.splitext(entry.name)[1].lower() in VIDEO_EXTENSIONS:
             yield (entry.name,)
+
+
+def sub_folders(folder: Path) -> list[str]:
+    return sorted(name for name in os.listdir(folder) if os.path.isdir(folder / name) and not _is_litter(name))
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _LITTER
 
 
 def _with_slashes(written: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from evjax.errors import UserError
 from evjax.io.labels import unify_labels
-from evjax.io.paths import VIDEO_EXTENSIONS, Locator, find_videos
+from evjax.io.paths import VIDEO_EXTENSIONS, Locator, find_videos, sub_folders
 from evjax.io.tables import read_table
 from evjax.records import Clip, VideoSet
 
@@ -61,7 +61,9 @@ def read_set(location: str | Path, *, labels: bool = True, must_exist: bool = Tr
         first, others = missing[0], len(missing) - 1
         more = f"; {others:,} more {'is' if others == 1 else 'are'} missing" if others else ""
         raise first.error(f"{first.clip.name}: {locator.not_found(first.clip.name)}{more}")
-    return unify_labels([VideoSet(name, clips)])[0]
+    named = {label for clip in clips for label in clip.labels}
+    empty = [folder for folder in sub_folders(found) if folder not in named] if labels and found.is_dir() else []
+    return unify_labels([VideoSet(name, clips, tuple(empty))])[0]
 
 
 def _folder_entries(name: str, folder: Path, labels: bool, locator: Locator) -> Iterator[_Entry]:

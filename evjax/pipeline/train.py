@@ -9,6 +9,7 @@ import numpy as np
 
 from evjax import methods
 from evjax.config.settings import Settings
+from evjax.errors import UserError
 from evjax.io.atomic import check_writable
 from evjax.io.model_file import save_model
 from evjax.io.sets import read_set, unify_labels
@@ -17,7 +18,7 @@ from evjax.pipeline.corpus import Corpus, encode_corpus
 from evjax.pipeline.distances import all_distances
 from evjax.pipeline.progress import log
 from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
-from evjax.records import Clip, Model, Problem, TrainingVideo, VideoSet
+from evjax.records import BACKGROUND, Clip, Model, Problem, TrainingVideo, VideoSet
 
 
 def train(
@@ -65,6 +66,9 @@ def read_labelled(source: Location | None, target: Location) -> tuple[VideoSet |
 def _events(source: VideoSet | None, target: VideoSet, settings: Settings) -> tuple[str, ...]:
     clips = (*(source.clips if source else ()), *target.clips)
     events = events_of(clips)
+    for each in filter(None, (target, source)):
+        if untaught := [folder for folder in each.empty_folders if folder not in (*events, BACKGROUND)]:
+            raise UserError(f"{each.name}: the event {untaught[0]!r} has no training video; fill or remove its folder")
     check_learnable(target.name, target.clips if settings.method == "svm_t" else clips, events)
     for one, other in ((source, target), (target, source)):
         if one and other and (alone := sorted(set(events) - set(events_of(other.clips)))):
