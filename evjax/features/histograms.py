@@ -1,5 +1,7 @@
 """Histograms of orientations over a grid of cells: HOG, HOF and MBH."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -22,8 +24,9 @@ def crop_to_cells(image: np.ndarray, cell: int) -> np.ndarray:
 def cell_means(planes: np.ndarray, cell: int) -> np.ndarray:
     """[planes, H, W] -> [planes, H / cell, W / cell]."""
     count, height, width = planes.shape
-    tall = cv2.resize(planes.reshape(-1, width), (width // cell, count * height // cell), interpolation=cv2.INTER_AREA)
-    return tall.reshape(count, height // cell, width // cell)
+    share = np.full(cell, 1 / cell, np.float32)  # Two products are several times faster than `mean`.
+    rows = share @ planes.reshape(-1, cell, width)
+    return (rows.reshape(-1, cell) @ share).reshape(count, height // cell, width // cell)
 
 
 def block_means(grid: np.ndarray, side: int, step: int = 1) -> np.ndarray:
@@ -34,31 +37,41 @@ def block_means(grid: np.ndarray, side: int, step: int = 1) -> np.ndarray:
     return grid / side**2
 
 
-def _orientations(x: np.ndarray, y: np.ndarray, cell: int) -> np.ndarray:
-    shares = _BINNING @ np.stack([x, y, cv2.magnitude(x, y)]).reshape(3, -1)
-    return cell_means(cv2.max(shares, 0.0).reshape(BINS, *x.shape), cell)
+def _orientations(vectors: np.ndarray, cell: int) -> np.ndarray:
+    """Bins [3, H, W] planes of x and y; the third is overwritten with their length."""
+    cv2.magnitude(vectors[0], vectors[1], vectors[2])
+    shares = _BINNING @ vectors.reshape(3, -1)
+    cv2.threshold(shares, 0, 0, cv2.THRESH_TOZERO, shares)
+    return cell_means(shares.reshape(BINS, *vectors.shape[1:]), cell)
 
 
 def hog(image: np.ndarray, cell: int) -> np.ndarray:
     """Gradient strength by direction: [H, W] -> [8, H / cell, W / cell]."""
-    x, y = cv2.Sobel(image, cv2.CV_32F, 1, 0, ksize=1), cv2.Sobel(image, cv2.CV_32F, 0, 1, ksize=1)
-    return _orientations(x, y, cell)
+    gradients = np.empty((3, *image.shape), np.float32)
+    cv2.Sobel(image, cv2.CV_32F, 1, 0, gradients[0], ksize=1)
+    cv2.Sobel(image, cv2.CV_32F, 0, 1, gradients[1], ksize=1)
+    return _orientations(gradients, cell)
 
 
-def hof(u: np.ndarray, v: np.ndarray, cell: int) -> np.ndarray:
-    """Flow speed by direction, and a ninth bin for stillness: [9, H / cell, W / cell]."""
-    stillness = np.maximum(_STILL - cv2.magnitude(u, v), 0)
-    return np.concatenate([_orientations(u, v, cell), cell_means(stillness[None], cell)])
+def hof(flow: np.ndarray, cell: int) -> np.ndarray:
+    """Flow speed by direction, and a ninth bin for stillness: [2, H, W] -> [9, H / cell, W / cell]."""
+    vectors = np.concatenate([flow, flow[:1]])
+    moving = _orientations(vectors, cell)
+    return np.concatenate([moving, cell_means(np.maximum(_STILL - vectors[2:], 0), cell)])
 
 
-def mbh(u: np.ndarray, v: np.ndarray, cell: int) -> np.ndarray:
-    """Motion boundaries (Dalal et al. 2006), the HOG of each flow component: [16, H / cell, W / cell]."""
-    return np.concatenate([hog(u, cell), hog(v, cell)])
+def mbh(flow: np.ndarray, cell: int) -> np.ndarray:
+    """Motion boundaries (Dalal et al. 2006), the HOG of each flow component: [2, H, W] -> [16, H / cell, W / cell]."""
+    return np.concatenate([hog(component, cell) for component in flow])
 
 
 def root_normalised(histograms: np.ndarray) -> np.ndarray:
     """Square roots of each row's shares, whose Euclidean distance is Hellinger's, as bytes: [n, ...] -> [n, dim]."""
-    rows = histograms.reshape(len(histograms), np.prod(histograms.shape[1:]))
+    rows = histograms.reshape(len(histograms), math.prod(histograms.shape[1:]))
     # Steps of 1/400 clip only a bin that holds over 40% of its row.
-    roots = np.sqrt(rows * (400.0**2 / (rows.sum(1, keepdims=True) + 1e-6)))
-    return np.minimum(roots + 0.5, 255).astype(np.uint8)
+    return as_bytes(np.sqrt(rows * (400.0**2 / (rows.sum(1, keepdims=True) + 1e-6))))
+
+
+def as_bytes(rows: np.ndarray) -> np.ndarray:
+    """Rounds and clips values from 0 up. Descriptors take a quarter of the room this way."""
+    return cv2.convertScaleAbs(rows) if len(rows) else rows.astype(np.uint8)

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from evjax.config.settings import Motion
-from evjax.features.flow import Flow, without_camera
-from evjax.features.histograms import block_means, cell_means, crop_to_cells, hof, hog, mbh, root_normalised
+from evjax.features.flow import FLOW_STEP, Flow, without_camera
+from evjax.features.histograms import as_bytes, block_means, cell_means, crop_to_cells, hof, hog, mbh, root_normalised
 from evjax.io.video import View
 from evjax.records import Descriptors
 
@@ -44,23 +44,25 @@ class MotionExtractor:
         if len(self._slabs) == _SLABS:
             return None
         if self._frames == 1:
-            self._cells.append(self._cell_planes(np.zeros((*self._frame.shape, 2), np.float32)))
+            self._cells.append(
+                self._cell_planes(np.zeros((2, *self._frame[::FLOW_STEP, ::FLOW_STEP].shape), np.float32))
+            )
         if self._cells:
             self._close_slab()
         self._slabs.extend([self._slabs[-1]] * (_SLABS - len(self._slabs)))
         return self._describe()
 
     def _cell_planes(self, flow: np.ndarray) -> np.ndarray:
-        # The flow is found at half size, so nothing is lost by binning it at half size.
-        flow = without_camera(cv2.resize(flow, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+        flow, cell = without_camera(flow), _CELL // FLOW_STEP
         change = flow - (flow if self._previous_flow is None else self._previous_flow)
         self._previous_flow = flow
-        (u, v), cell = cv2.split(flow), _CELL // 2
-        strengths = cell_means(np.stack([cv2.magnitude(u, v), cv2.magnitude(*cv2.split(change))]), cell)
-        return np.concatenate([hog(self._frame, _CELL), hof(u, v, cell), mbh(u, v, cell), strengths])
+        strengths = cell_means(np.array([cv2.magnitude(*flow), cv2.magnitude(*change)]), cell)
+        return np.concatenate([hof(flow, cell), mbh(flow, cell), strengths])
 
     def _close_slab(self) -> None:
-        cells = np.ascontiguousarray((sum(self._cells[1:], self._cells[0]) / len(self._cells)).transpose(1, 2, 0))
+        # Appearance changes little within a slab, so its last frame stands for it.
+        planes = np.concatenate([hog(self._frame, _CELL), sum(self._cells[1:], self._cells[0]) / len(self._cells)])
+        cells = np.ascontiguousarray(planes.transpose(1, 2, 0))
         self._cells.clear()
         self._slabs.append([block_means(cells, side) for side in _BLOCK_SIDES])
 
@@ -73,7 +75,7 @@ class MotionExtractor:
             "hog": root_normalised(blocks[..., _HOG]),
             "hof": root_normalised(blocks[..., _HOF]),
             "mbh": root_normalised(blocks[..., _MBH]),
-            "dynamics": np.minimum(40 * np.log1p(10 * strengths) + 0.5, 255).astype(np.uint8),
+            "dynamics": as_bytes(40 * np.log(1 + 10 * strengths)),
         }
         middle = max(self._frames - _SLABS * _SLAB_FRAMES / 2 - 0.5, self._frames / 2) / self.view.rate
         return Descriptors(np.insert(places, 0, middle, axis=1), parts)
@@ -85,7 +87,7 @@ class MotionExtractor:
         fastest = np.argsort(-speed, axis=None)[: self._density]
         y, x = np.unravel_index(fastest[speed.flat[fastest] > _MOVING], speed.shape)
         offsets = np.arange(grids[..., 0].size).reshape(grids.shape[:3])[:, : side + 1 : side, : side + 1 : side]
-        blocks = grids.reshape(-1, planes)[(y * columns + x)[:, None] + offsets.ravel()]
+        blocks = grids.reshape(-1, planes).take((y * columns + x)[:, None] + offsets.ravel(), axis=0)
         return blocks, np.stack(
             [(y + side) / (rows + side - 1), (x + side) / (columns + side - 1)], 1, dtype=np.float32
         )

@@ -21,7 +21,7 @@ def flow_bins(descriptors):
 @pytest.mark.parametrize("direction", range(8))
 def test_a_vector_falls_in_the_bin_of_its_direction(direction):
     u, v = (np.full((4, 4), 2 * part(direction * np.pi / 4), "f4") for part in (np.cos, np.sin))
-    np.testing.assert_allclose(hof(u, v, 4).ravel(), 2 * np.eye(9)[direction], atol=1e-5)
+    np.testing.assert_allclose(hof(np.stack([u, v]), 4).ravel(), 2 * np.eye(9)[direction], atol=1e-5)
 
 
 def test_hog_follows_the_gradient():
