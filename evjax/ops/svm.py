@@ -79,9 +79,9 @@ def fit_svm(
     valid = jnp.isfinite(duals.residual).all(-1)
     coef = jnp.where(valid[:, None], duals.coef, jnp.nan)
     bias = jnp.where(valid, _bias(duals), jnp.nan)
-    # No violation can be vouched for below the rounding of the coefficients, which matters when c is huge.
+    # No violation can be vouched for below the rounding of `K coef`, which matters when c is huge.
     scale = abs(jnp.diagonal(kernels, axis1=1, axis2=2)).max(-1).repeat(events)
-    violation = jnp.maximum(duals.violation(), jnp.finfo(jnp.float32).eps * scale * abs(coef).max(-1))
+    violation = jnp.maximum(duals.violation(), jnp.finfo(jnp.float32).eps * scale * jnp.linalg.norm(coef, axis=-1))
     objective = (coef * (target + duals.residual)).sum(-1) / 2
     svms = Svms(coef, bias, y - duals.residual + bias[:, None], objective, violation, steps, violation <= tol)
     return jax.tree.map(lambda field: field.reshape(count, events, *field.shape[1:]), svms)
