@@ -4,10 +4,13 @@ from evjax.ops.amkl import fit_amkl, prelearn
 from evjax.ops.assignment import assignment_cost
 from evjax.ops.codebook import fit_codebook, nearest_word, word_histograms
 from evjax.ops.distances import chi2_distances, euclidean_distances
+from evjax.ops.emd import emd
 from evjax.ops.fisher import Mixture, fisher_statistics, fisher_vectors, fit_mixture, fit_projection
 from evjax.ops.kernels import KERNEL_FAMILIES, domain_mismatch, kernel_bank, kernel_scores, kernel_widths
 from evjax.ops.metrics import average_precision
 from evjax.ops.pyramid import pyramid_distances
+from evjax.ops.set_pyramid import set_pyramid_distances
+from evjax.ops.soft_pyramid import soft_pyramid_distance
 from evjax.ops.svm import fit_bank_svms, fit_svm
 from evjax.ops.volumes import merge_volumes, volume_index
 
@@ -18,6 +21,7 @@ __all__ = [
     "average_precision",
     "chi2_distances",
     "domain_mismatch",
+    "emd",
     "euclidean_distances",
     "fisher_statistics",
     "fisher_vectors",
@@ -34,6 +38,8 @@ __all__ = [
     "nearest_word",
     "prelearn",
     "pyramid_distances",
+    "set_pyramid_distances",
+    "soft_pyramid_distance",
     "volume_index",
     "word_histograms",
 ]

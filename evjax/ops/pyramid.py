@@ -1,6 +1,7 @@
 """Aligned space-time pyramid matching (Duan, Xu, Tsang and Luo, 2012), one level at a time."""
 
 import functools
+from collections.abc import Callable
 from typing import Literal
 
 import jax
@@ -56,24 +57,37 @@ def pyramid_distances(
 
 
 def match_volumes(
-    between: tiling.Pairwise, x: tiling.Items, y: tiling.Items | None, *, side: int, aligned: bool, solver: Solver
+    between: tiling.Pairwise,
+    x: tiling.Items,
+    y: tiling.Items | None,
+    *,
+    side: int,
+    aligned: bool,
+    solver: Solver,
+    signed: bool = False,
 ) -> jax.Array:
     """`pyramid_distances` for any kind of volume: `x` and `y` are pytrees of `[videos, R, ...]` arrays.
 
     `between` compares two lists of volumes, pytrees of `[volumes, ...]` arrays. It gets at most `max(side, R)` of each.
+    If `signed`, it marks a doubtful distance with a minus sign, which passes on to the distance between the videos.
     """
     volumes = jax.tree.leaves(x)[0].shape[1]
+
+    def combine(reduce: Callable[[jax.Array], jax.Array], cost: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+        if not signed:
+            return reduce(cost)
+        return jnp.copysign(reduce(jnp.abs(cost)), jnp.where(jnp.signbit(cost).any(axes), -1, 1))
 
     def best_matching(x: tiling.Items, y: tiling.Items) -> jax.Array:
         cost = between(*jax.tree.map(lambda array: lax.collapse(array, 0, 2), (x, y)))
         cost = cost.reshape(len(cost) // volumes, volumes, -1, volumes)
-        return assignment_cost(cost.swapaxes(1, 2), solver=solver)
+        return combine(functools.partial(assignment_cost, solver=solver), cost.swapaxes(1, 2), axes=(2, 3))
 
     def in_place(x: tiling.Items, y: tiling.Items) -> jax.Array:
         def at(volume: jax.Array) -> jax.Array:
             return between(*jax.tree.map(lambda array: array[:, volume], (x, y)))
 
-        return lax.map(at, jnp.arange(volumes)).mean(0)
+        return combine(lambda cost: cost.mean(0), lax.map(at, jnp.arange(volumes)), axes=(0,))
 
     if aligned and volumes > 1:
         return tiling.all_pairs(best_matching, x, y, max(side // volumes, 1))

@@ -1,0 +1,138 @@
+"""The earth mover's distance, for many problems at once."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.typing import ArrayLike
+
+from evjax.ops import tiling
+from evjax.ops.assignment import Solver, check_solver
+from evjax.ops.transport import closed_form, simplex, sinkhorn, with_ott
+from evjax.ops.transport.problems import Estimate, Problems
+
+_Solve = Callable[[Problems, jax.Array], Estimate]  # From the problems and row potentials to start at.
+
+_MOST_COSTS_FOR_SIMPLEX_ALONE = 16
+_MOST_POINTS_WITHOUT_OTT = 512
+
+
+class Transport(NamedTuple):
+    cost: jax.Array  # [...]
+    gap: jax.Array  # [...]. A feasible plan's cost less a feasible dual's value; both optimum and `cost` lie between.
+    converged: jax.Array  # [...]. Whether `gap <= tol |cost|`, to within rounding.
+
+
+@functools.partial(jax.jit, static_argnames="solver")
+def emd(
+    cost: ArrayLike,
+    a: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    *,
+    tol: float = 1e-3,
+    solver: Solver = "batched",
+) -> Transport:
+    """The least cost of moving the weights `a` onto the weights `b`.
+
+    `min sum_hi P[h, i] cost[h, i]` over `P >= 0` with row sums `a / sum(a)` and column sums `b / sum(b)`
+
+    It has no reverse-mode derivative; `soft_pyramid_distance` has.
+
+    Args:
+        cost: `[..., H, I]`, of any sign.
+        a: `[..., H]`, uniform by default. A point of weight zero is padding, and its costs are never read.
+        b: `[..., I]`, likewise. The leading axes of both broadcast to those of `cost`.
+        tol: The relative error allowed.
+        solver: `"batched"` has closed forms for one or two points. Otherwise it runs a few Sinkhorn steps on every
+            problem (OTT's, above 512 points in all), and the simplex method on those whose gap is still too wide.
+            `"ott"` runs OTT's Sinkhorn solver alone, which is far slower and may stop short of `tol`.
+
+    Returns:
+        Arrays of shape `[...]`. The cost is NaN, and has not converged, where a cost or a weight is not finite, a
+        weight is negative, or a side has no weight.
+
+    >>> float(emd(jnp.array([[0.0, 1.0, 4.0], [4.0, 3.0, 0.0]]), b=jnp.array([1.0, 2.0, 1.0])).cost)
+    1.0
+    """
+    cost = jnp.asarray(cost)
+    if cost.ndim < 2 or 0 in cost.shape[-2:]:
+        raise ValueError(f"Expected costs of shape [..., H, I] with H, I >= 1, got {cost.shape}.")
+    check_solver(solver)
+    *batch, height, width = cost.shape
+    cost = cost.astype(jnp.result_type(cost, jnp.float32))
+    a, b = (_as_weights(w, (*batch, size), cost.dtype).reshape(-1, size) for w, size in [(a, height), (b, width)])
+    cost = cost.reshape(-1, height, width)
+    if height > width:
+        cost, a, b = cost.mT, b, a
+
+    count = math.prod(batch)
+    nothing = jnp.zeros(count, cost.dtype)
+    estimate = Estimate(nothing, nothing, jnp.zeros(count, bool), jnp.zeros_like(a))
+    for solve in _solvers(*cost.shape[1:], solver, jnp.asarray(tol, cost.dtype)) if count else ():
+        estimate = _solve_pending(solve, cost, a, b, estimate)
+    converged = estimate.converged & ~jnp.isnan(estimate.cost)
+    return Transport(*(array.reshape(batch) for array in (estimate.cost, estimate.gap, converged)))
+
+
+def _as_weights(weights: ArrayLike | None, shape: tuple[int, ...], dtype: jnp.dtype) -> jax.Array:
+    weights = jnp.ones(shape[-1], dtype) if weights is None else jnp.asarray(weights, dtype)
+    if weights.shape[-1:] != shape[-1:] or jnp.broadcast_shapes(weights.shape, shape) != shape:
+        raise ValueError(f"Expected weights of shape {shape}, got {weights.shape}.")
+    return jnp.broadcast_to(weights, shape)
+
+
+def _solvers(height: int, width: int, solver: Solver, tol: jax.Array) -> list[_Solve]:
+    """The solvers to try in turn, for `height <= width`."""
+    exact = functools.partial(simplex.solve, tol=tol)
+    warm, cold = (functools.partial(with_ott.cool, tol=tol, stages=stages) for stages in (range(8), range(6, 18)))
+    if solver == "ott":
+        return [warm, cold]
+    if height > 1 and height + width > _MOST_POINTS_WITHOUT_OTT:
+        return [warm, exact]
+    if height <= 2:
+        return [lambda problems, _: closed_form.solve(problems)]
+    if height * width <= _MOST_COSTS_FOR_SIMPLEX_ALONE:
+        return [exact]
+    return [lambda problems, _: sinkhorn.solve(problems, tol), exact]
+
+
+def _lanes(costs: int) -> int:
+    """How many problems with so many costs each are solved side by side."""
+    if not tiling.on_cpu():
+        return max(2**26 // costs, 1)
+    return min(max(2**17 // costs // 16 * 16, 2**18 // costs and 16, 1), 256)
+
+
+def _solve_pending(solve: _Solve, cost: jax.Array, a: jax.Array, b: jax.Array, estimate: Estimate) -> Estimate:
+    """Gathers the problems that have not converged into blocks, and solves those. Problems lie along the first axis."""
+    count = len(cost)
+    lanes = min(_lanes(cost[0].size), count)
+    pending = ~estimate.converged
+    queue = jnp.flatnonzero(pending, size=count + -count % lanes, fill_value=count)
+
+    def solve_block(block: jax.Array, estimate: Estimate) -> Estimate:
+        chosen = lax.dynamic_slice_in_dim(queue, block * lanes, lanes)
+        source = jnp.where(chosen < count, chosen, chosen[0])  # Spare lanes repeat a problem, and are then dropped.
+        *parts, start = (jnp.moveaxis(array[source], 0, -1) for array in (cost, a, b, estimate.u))
+        better = _solve_valid(solve, Problems(*parts), start)
+        return jax.tree.map(lambda array, part: array.at[chosen].set(part.T, mode="drop"), estimate, better)
+
+    return lax.fori_loop(0, -(-pending.sum() // lanes), solve_block, estimate)
+
+
+def _solve_valid(solve: _Solve, raw: Problems, start: jax.Array) -> Estimate:
+    """Normalises the weights and clears the padding. Invalid problems give NaN, and are marked as finished."""
+    a, b = raw.a / raw.a.sum(0), raw.b / raw.b.sum(0)
+    cost = jnp.where((a > 0)[:, None] & (b > 0)[None], raw.cost, 0)
+    valid = jnp.isfinite(cost.sum(1).sum(0) + a.sum(0) + b.sum(0)) & (raw.a.min(0) >= 0) & (raw.b.min(0) >= 0)
+    result = solve(Problems(cost, a, b), start)
+    return Estimate(
+        jnp.where(valid, result.cost, jnp.nan),
+        jnp.where(valid, result.gap, jnp.nan),
+        result.converged | ~valid,
+        result.u,
+    )
