@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from evjax.features.motion import MotionExtractor
+from evjax.features.sift import SiftExtractor
+from evjax.features.stip import StipExtractor
 from evjax.io.video import View
 from evjax.records import Descriptors
 
@@ -32,4 +34,6 @@ class Feature(NamedTuple):
 
 FEATURES = {
     "motion": Feature(MotionExtractor, version=1),
+    "sift": Feature(SiftExtractor, version=1),
+    "stip": Feature(StipExtractor, version=1),
 }
