@@ -3,15 +3,20 @@
 from collections.abc import Callable
 
 from evjax.config.settings import Settings
-from evjax.methods import amkl, svm_t
+from evjax.methods import amkl, averaged
 from evjax.methods.scoring import decision_values
 from evjax.records import Fit, Problem
 
 __all__ = ["METHODS", "decision_values", "fit"]
 
 METHODS: dict[str, Callable[[Problem, Settings], Fit]] = {
-    "amkl": amkl.fit,
-    "svm_t": svm_t.fit,
+    "svm_t": averaged.svm_t,
+    "svm_at": averaged.svm_at,
+    "fr": averaged.fr,
+    "asvm": averaged.asvm,
+    "mkl": amkl.mkl,
+    "dtsvm": amkl.dtsvm,
+    "amkl": amkl.amkl,
 }
 
 

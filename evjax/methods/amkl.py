@@ -1,44 +1,57 @@
-"""A-MKL: kernel weights that bring the domains together, on top of classifiers prelearned on both."""
+"""The methods that learn weights on the kernels: A-MKL, and the baselines that each leave out a part of it."""
+
+from dataclasses import replace
 
 import jax
 import numpy as np
 
 from evjax.config.settings import Settings
-from evjax.methods.padding import pad, training_set
+from evjax.methods.padding import TrainingSet, pad, training_set
 from evjax.methods.results import bank_classifier, svm_warnings
-from evjax.ops.amkl import Amkl, fit_amkl, prelearn
-from evjax.ops.kernels import domain_mismatch, kernel_widths
+from evjax.ops.amkl import fit_amkl, prelearn
+from evjax.ops.amkl_exact import fit_amkl_exact
+from evjax.ops.amkl_objective import Amkl
+from evjax.ops.kernels import bank_size, domain_mismatch, kernel_widths
 from evjax.ops.svm import Svms
 from evjax.records import Fit, Problem
 
+# Each solver, and its steps to one of `amkl.max_steps`: an exact step is one SVM, a published one a whole line search.
+_SOLVERS = {"published": (fit_amkl, 1), "exact": (fit_amkl_exact, 20)}
 
-def fit(problem: Problem, settings: Settings) -> Fit:
-    svm, amkl = settings.svm, settings.amkl
-    videos = np.arange(len(problem.is_target))
-    distances, y, mask = training_set(problem, videos)
-    gamma = kernel_widths(distances, mask)
-    priors = prelearn(distances, gamma, y, svm.c, tol=svm.tol, max_steps=svm.max_steps)
-    learned = fit_amkl(
-        distances,
-        gamma,
-        y,
-        _mismatch(problem, gamma),
-        priors.outputs,
-        svm.c,
-        prior_cost=amkl.prior_cost,
-        theta=amkl.theta,
-        max_steps=amkl.max_steps,
-        svm_tol=svm.tol,
-        svm_max_steps=svm.max_steps,
+
+def amkl(problem: Problem, settings: Settings) -> Fit:
+    """A-MKL: kernel weights that bring the domains together, on top of classifiers prelearned on both."""
+    pooled, svm = training_set(problem), settings.svm
+    gamma = kernel_widths(pooled.distances, pooled.mask)
+    mismatch = _mismatch(problem, gamma)
+    outputs, prelearned = jax.device_get(
+        prelearn(pooled.distances, gamma, pooled.y, svm.c, tol=svm.tol, max_steps=svm.max_steps)
     )
-    learned, prelearned = jax.device_get((learned, priors.svms))
-    warnings = (
-        *svm_warnings("prelearned SVMs", prelearned.converged),
-        *svm_warnings("A-MKL SVMs", learned.svm_converged),
-        *_weight_warnings(learned),
+    lenders = _lenders(len(pooled.y), settings)
+    priors = outputs[lenders].swapaxes(1, 2).reshape(*pooled.y.shape, -1)
+    learned = _learn(pooled, gamma, mismatch, priors, settings)
+    fit = _as_fit(problem, gamma, learned, *_prior_terms(learned.prior_weights, lenders, prelearned))
+    return Fit(
+        fit.classifier,
+        (*svm_warnings("prelearned SVMs", prelearned.converged), *fit.warnings),
+        {**fit.details, "prior_weights": learned.prior_weights},
     )
-    details = {name: getattr(learned, name) for name in ("kernel_weights", "prior_weights", "objective")}
-    return Fit(bank_classifier(problem, videos, gamma, *_collapse(learned, prelearned)), warnings, details)
+
+
+def dtsvm(problem: Problem, settings: Settings) -> Fit:
+    """Domain transfer SVM: A-MKL with no prelearned classifiers."""
+    pooled = training_set(problem)
+    gamma = kernel_widths(pooled.distances, pooled.mask)
+    return _as_fit(problem, gamma, _learn(pooled, gamma, _mismatch(problem, gamma), None, settings))
+
+
+def mkl(problem: Problem, settings: Settings) -> Fit:
+    """Multiple kernel learning: the weights that minimise the SVM objective J on both domains, pooled."""
+    pooled = training_set(problem)
+    gamma = kernel_widths(pooled.distances, pooled.mask)
+    # With no mismatch theta is only a scale, and the published step heads for nearly uniform weights.
+    settings = replace(settings, amkl=replace(settings.amkl, solver="exact", theta=1.0))
+    return _as_fit(problem, gamma, _learn(pooled, gamma, np.zeros(bank_size(gamma), np.float32), None, settings))
 
 
 def _mismatch(problem: Problem, gamma: jax.Array) -> jax.Array:
@@ -49,18 +62,61 @@ def _mismatch(problem: Problem, gamma: jax.Array) -> jax.Array:
     return domain_mismatch(distances, gamma, pad(is_source), pad(~is_source))
 
 
-def _collapse(learned: Amkl, prelearned: Svms) -> tuple[np.ndarray, np.ndarray]:
-    """One coef and bias for the whole classifier: each prior is a mean of SVMs, so it too is linear in the kernels."""
-    per_channel = len(prelearned.coef) // learned.prior_weights.shape[1]
-    shares = np.repeat(learned.prior_weights.T, per_channel, axis=0) / per_channel  # [kernels, events]
-    coef = learned.kernel_weights.T[:, :, None] * learned.coef + shares[:, :, None] * prelearned.coef
-    return np.asarray(coef), np.asarray(learned.bias + (shares * prelearned.bias).sum(0))
+def _lenders(events: int, settings: Settings) -> np.ndarray:
+    """For each event, the events on whose prelearned classifiers it leans: [events, 1] or [events, events]."""
+    own, every = np.indices((events, events))
+    return every if settings.amkl.priors == "all_events" else own[:, :1]
 
 
-def _weight_warnings(learned: Amkl) -> tuple[str, ...]:
-    unsettled = np.sum(~learned.converged)
-    if not unsettled:
-        return ()
-    return (
-        f"A-MKL's kernel weights had not settled for {unsettled} of {len(learned.bias)} events; raise amkl.max_steps",
+def _learn(
+    pooled: TrainingSet,
+    gamma: jax.Array,
+    mismatch: jax.Array | np.ndarray,
+    priors: np.ndarray | None,
+    settings: Settings,
+) -> Amkl:
+    if priors is None:
+        # Zeros in A-MKL's shape, so that one compilation serves every method.
+        columns = _lenders(len(pooled.y), settings).shape[1] * len(gamma)
+        priors = np.zeros((*pooled.y.shape, columns), np.float32)
+    solve, steps = _SOLVERS[settings.amkl.solver]
+    learned = solve(
+        pooled.distances,
+        gamma,
+        pooled.y,
+        mismatch,
+        priors,
+        settings.svm.c,
+        prior_cost=settings.amkl.prior_cost,
+        theta=settings.amkl.theta,
+        max_steps=steps * settings.amkl.max_steps,
+        svm_tol=settings.svm.tol,
+        svm_max_steps=settings.svm.max_steps,
     )
+    return jax.device_get(learned)
+
+
+def _prior_terms(beta: jax.Array, lenders: np.ndarray, prelearned: Svms) -> tuple[np.ndarray, np.ndarray]:
+    """The coef and bias of `beta.F(x)`: each prior is a mean of SVMs, so it too is linear in the kernels."""
+    weights = np.reshape(beta, (*lenders.shape, -1))  # [events, lenders, channels]
+    per_channel = len(prelearned.coef) // weights.shape[-1]
+    shares = np.zeros((len(prelearned.coef), len(lenders), len(lenders)), np.float32)  # [kernels, events, events]
+    np.put_along_axis(shares, lenders[None], weights.transpose(2, 0, 1).repeat(per_channel, 0) / per_channel, axis=2)
+    return shares @ np.asarray(prelearned.coef), np.einsum("kel,kl->e", shares, prelearned.bias)
+
+
+def _as_fit(
+    problem: Problem,
+    gamma: jax.Array,
+    learned: Amkl,
+    prior_coef: np.ndarray | int = 0,
+    prior_bias: np.ndarray | int = 0,
+) -> Fit:
+    coef = learned.kernel_weights.T[:, :, None] * learned.coef + prior_coef
+    warnings = svm_warnings("mixed-kernel SVMs", learned.svm_converged)
+    if unsettled := np.sum(~learned.converged):
+        warnings += (
+            f"The kernel weights had not settled for {unsettled} of {len(learned.bias)} events; raise amkl.max_steps",
+        )
+    details = {name: getattr(learned, name) for name in ("kernel_weights", "objective", "steps")}
+    return Fit(bank_classifier(problem, gamma, coef, learned.bias + prior_bias), warnings, details)

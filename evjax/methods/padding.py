@@ -30,8 +30,9 @@ class TrainingSet(NamedTuple):
     mask: np.ndarray  # [n] bool; False for padding.
 
 
-def training_set(problem: Problem, videos: np.ndarray) -> TrainingSet:
-    """The labelled videos with these indices."""
-    distances = problem.distances[:, videos[:, None], videos].astype(np.float32, copy=False)
-    y = problem.labels[:, videos].astype(np.float32)
-    return TrainingSet(pad(distances, 2), pad(y), pad(np.ones(len(videos), bool)))
+def training_set(problem: Problem, videos: np.ndarray | None = None) -> TrainingSet:
+    """The labelled videos with these indices, or all of them."""
+    chosen = slice(len(problem.is_target)) if videos is None else videos
+    distances = problem.distances[:, chosen][:, :, chosen].astype(np.float32, copy=False)
+    y = problem.labels[:, chosen].astype(np.float32)
+    return TrainingSet(pad(distances, 2), pad(y), pad(np.ones(y.shape[1], bool)))

@@ -8,9 +8,10 @@ from evjax.records import Classifier, Problem
 
 
 def bank_classifier(
-    problem: Problem, videos: np.ndarray, gamma: ArrayLike, coef: ArrayLike, bias: ArrayLike
+    problem: Problem, gamma: ArrayLike, coef: ArrayLike, bias: ArrayLike, videos: np.ndarray | None = None
 ) -> Classifier:
-    """The classifier whose padded `coef` [kernels, events, n] was learned on these of the labelled videos."""
+    """The classifier whose padded `coef` [kernels, events, n] was learned on these labelled videos, or on all."""
+    videos = np.arange(len(problem.is_target)) if videos is None else videos
     learned = np.asarray(coef)
     spread = np.zeros((len(learned), *problem.labels.shape), np.float32)
     spread[:, :, videos] = learned[:, :, : len(videos)]

@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from evjax.ops.kernels import bank_size, check_bank, mix_kernels, quadratic_forms
-from evjax.ops.svm import Svms, fit_bank_svms, fit_svm
+from evjax.ops.amkl_objective import Amkl, Objective, choose, single_precision
+from evjax.ops.svm import Svms, fit_bank_svms
 
 _RIDGE = 1e-5  # Makes h h' invertible.
 _STRIDES = 0.618 ** np.arange(10, dtype=np.float32)  # The shares of a step that the line search tries, in turn.
@@ -21,17 +21,6 @@ class Prelearned(NamedTuple):
     svms: Svms  # One for each kernel of the bank and each event.
 
 
-class Amkl(NamedTuple):
-    kernel_weights: jax.Array  # [E, kernels]: d.
-    prior_weights: jax.Array  # [E, P]: beta.
-    coef: jax.Array  # [E, n]: alpha * y.
-    bias: jax.Array  # [E]
-    objective: jax.Array  # [E, max_steps + 1]: G at the start and after each step. The last value fills the rest.
-    steps: jax.Array  # [E]
-    converged: jax.Array  # [E]: the kernel weights settled within `max_steps`.
-    svm_converged: jax.Array  # [E]: so did the SVM on the final weights.
-
-
 class _Search(NamedTuple):
     """Where each event's search stands."""
 
@@ -40,7 +29,6 @@ class _Search(NamedTuple):
     promising: jax.Array  # [E, strides] bool: the strides towards it that are still worth a trial.
 
 
-@jax.jit
 def prelearn(
     distances: jax.Array,
     gamma: jax.Array,
@@ -58,7 +46,12 @@ def prelearn(
     [[[1.0], [-1.0]]]
     """
     svms = fit_bank_svms(distances, gamma, y, c, tol=tol, max_steps=max_steps)
-    return Prelearned(svms.decision.reshape(len(gamma), -1, *y.shape).mean(1).transpose(1, 2, 0), svms)
+    return Prelearned(_channel_means(svms.decision, len(gamma)), svms)
+
+
+@partial(jax.jit, static_argnames="channels")
+def _channel_means(decision: jax.Array, channels: int) -> jax.Array:
+    return decision.reshape(channels, -1, *decision.shape[1:]).mean(1).transpose(1, 2, 0)
 
 
 @partial(jax.jit, static_argnames="max_steps")
@@ -101,71 +94,29 @@ def fit_amkl(
     >>> fit.kernel_weights.shape, fit.prior_weights.shape, fit.converged.tolist()
     ((1, 4), (1, 1), [True])
     """
-    check_bank(distances, gamma)
-    kernels = bank_size(gamma)
-    if y.ndim != 2 or priors.shape[:-1] != y.shape or mismatch.shape != (kernels,):
-        raise ValueError(
-            f"y must be [E, n], priors [E, n, P] and mismatch [{kernels}], "
-            f"not {y.shape}, {priors.shape} and {mismatch.shape}"
-        )
-    distances, gamma, mismatch, priors = (x.astype(jnp.float32) for x in (distances, gamma, mismatch, priors))
-    costs = jnp.broadcast_to(c, y.shape)[:, None]
+    arrays = single_precision(distances, gamma, y, mismatch, priors)
+    objective = Objective(*arrays, c, prior_cost, theta, svm_tol, svm_max_steps)
 
     def run_trial(search: _Search) -> _Search:
         """Tries each event's longest promising stride."""
         best, goal, promising = search
         active, stride = promising.any(-1), promising.argmax(-1)
         weights = best.kernel_weights + jnp.asarray(_STRIDES)[stride, None] * (goal - best.kernel_weights)
-        kernel = (
-            mix_kernels(distances, gamma, weights) + jnp.matmul(priors, priors.mT, precision="highest") / prior_cost
-        )
-        labels = jnp.where(active[:, None], y, 0)[:, None]
-        svm = fit_svm(kernel, labels, costs, start=best.coef[:, None], tol=svm_tol, max_steps=svm_max_steps)
-        svm = jax.tree.map(lambda field: field[:, 0], svm)
-
-        value, steps = (weights * mismatch[None]).sum(-1) ** 2 / 2 + theta * svm.objective, best.steps + 1
-        fall = best.objective[:, -1] - value
-        found = Amkl(
-            kernel_weights=jnp.where(jnp.isnan(value)[:, None], jnp.nan, weights),
-            prior_weights=jnp.einsum("enp,en->ep", priors, svm.coef, precision="highest") / prior_cost,
-            coef=svm.coef,
-            bias=svm.bias,
-            objective=jnp.where(jnp.arange(max_steps + 1)[None] >= steps[:, None], value[:, None], best.objective),
-            steps=steps,
-            converged=fall <= tol,
-            svm_converged=svm.converged,
-        )
+        found = objective.step_to(weights, best, active)
+        fall = best.value - found.value
         goes_on = active & (fall > tol)
-        q = lax.cond(
-            goes_on.any(), lambda: quadratic_forms(distances, gamma, svm.coef) / 2, lambda: jnp.zeros_like(weights)
-        )
-        next_goal, hopeful = jax.vmap(partial(_plan_step, mismatch, theta))(weights, q)
-        found = found._replace(converged=found.converged | goes_on & ~hopeful.any(-1))
-        advanced = _Search(found, next_goal, hopeful & (goes_on & (steps < max_steps))[:, None])
+        q = lax.cond(goes_on.any(), lambda: objective.gains(found), lambda: jnp.zeros_like(weights))
+        next_goal, hopeful = jax.vmap(partial(_plan_step, objective.mismatch, theta))(weights, q)
+        found = found._replace(converged=(fall <= tol) | goes_on & ~hopeful.any(-1))
+        advanced = _Search(found, next_goal, hopeful & (goes_on & (found.steps < max_steps))[:, None])
 
         untried = promising & (jnp.arange(len(_STRIDES))[None] > stride[:, None])
         retreated = _Search(best._replace(converged=~untried.any(-1)), goal, untried)
-        return _choose(active, _choose(fall <= 0, retreated, advanced), search)
+        return choose(active, choose(fall <= 0, retreated, advanced), search)
 
-    start = _first_search(priors.shape, kernels, max_steps)
-    return lax.while_loop(lambda search: search.promising.any(), run_trial, start).best
-
-
-def _first_search(priors_shape: tuple[int, ...], kernels: int, max_steps: int) -> _Search:
-    """A search whose first trial is the uniform weights, and cannot fail."""
-    events, n, columns = priors_shape
-    uniform = jnp.full((events, kernels), 1 / kernels, jnp.float32)
-    unsolved = Amkl(
-        kernel_weights=uniform,
-        prior_weights=jnp.zeros((events, columns), jnp.float32),
-        coef=jnp.zeros((events, n), jnp.float32),
-        bias=jnp.zeros(events, jnp.float32),
-        objective=jnp.full((events, max_steps + 1), jnp.inf, jnp.float32),
-        steps=jnp.full(events, -1, jnp.int32),
-        converged=jnp.zeros(events, bool),
-        svm_converged=jnp.zeros(events, bool),
-    )
-    return _Search(unsolved, uniform, jnp.ones((events, len(_STRIDES)), bool))
+    start = objective.start(max_steps)
+    search = _Search(start, start.kernel_weights, jnp.ones((len(y), len(_STRIDES)), bool))
+    return lax.while_loop(lambda search: search.promising.any(), run_trial, search).best
 
 
 def _plan_step(h: jax.Array, theta: float, weights: jax.Array, q: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -176,8 +127,3 @@ def _plan_step(h: jax.Array, theta: float, weights: jax.Array, q: jax.Array) -> 
     gap, gap_change = (h * weights).sum(), _STRIDES * (h * (goal - weights)).sum()
     least_change = gap * gap_change + gap_change**2 / 2 - theta * _STRIDES * (q * (goal - weights)).sum()
     return goal, least_change < 0
-
-
-def _choose(condition: jax.Array, if_true: _Search, if_false: _Search) -> _Search:
-    """Picks one of two states for each event."""
-    return jax.tree.map(partial(jax.vmap(jnp.where), condition), if_true, if_false)

@@ -1,10 +1,10 @@
 """Support vector machines on precomputed kernels, many at a time."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
@@ -107,13 +107,14 @@ def _bias(duals: smo.Duals) -> jax.Array:
     return jnp.where(free.any(-1), mean(duals.residual, free), mean(ends, jnp.isfinite(ends)))
 
 
-@jax.jit
 def fit_bank_svms(
-    distances: jax.Array,
+    distances: ArrayLike,
     gamma: jax.Array,
-    y: jax.Array,
+    y: ArrayLike,
     c: ArrayLike = 1.0,
     *,
+    offset: ArrayLike | None = None,
+    domain: ArrayLike | None = None,
     tol: float = 1e-3,
     max_steps: int = 1_000_000,
 ) -> Svms:
@@ -123,21 +124,52 @@ def fit_bank_svms(
         distances: [channels, n, n].
         gamma: [channels, widths].
         y, c, tol, max_steps: As for `fit_svm`, and the same for every kernel.
+        offset: [kernels, E, n], as for `fit_svm`.
+        domain: [n] of +-1. Doubles every kernel for two videos of one sign, which is feature replication.
 
     >>> fit_bank_svms(1 - jnp.eye(2)[None], jnp.ones((1, 5)), jnp.array([[1, -1]])).coef.shape
     (20, 1, 2)
     """
-    check_bank(distances, gamma)
-    solve = partial(fit_svm, y=y, c=c, tol=tol, max_steps=max_steps)
-    if not on_cpu() and bank_size(gamma) * distances[0].size <= _MOST_BANK_ENTRIES:
-        return solve(kernel_bank(distances, gamma))
+    # Zeros stand in for what is not given, so that every use shares one compilation.
+    shape = bank_size(gamma), *np.shape(y)
+    offset = np.zeros(shape, np.float32) if offset is None else offset
+    domain = np.zeros(shape[-1], np.float32) if domain is None else domain
+    if np.shape(offset) != shape or np.shape(domain) != shape[-1:]:
+        raise ValueError(
+            f"offset must be {shape} and domain {shape[-1:]}, not {np.shape(offset)} and {np.shape(domain)}"
+        )
+    return _fit_bank_svms(distances, gamma, y, c, offset, domain, tol, max_steps)
 
-    def fit_width(start: jax.Array, width: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, Svms]:
-        channel, gamma = width
+
+@jax.jit
+def _fit_bank_svms(
+    distances: jax.Array,
+    gamma: jax.Array,
+    y: jax.Array,
+    c: ArrayLike,
+    offset: jax.Array,
+    domain: jax.Array,
+    tol: float,
+    max_steps: int,
+) -> Svms:
+    check_bank(distances, gamma)
+    if distances.shape[1:] != domain.shape * 2:
+        raise ValueError(f"distances must be [channels, n, n] for y [E, n], not {distances.shape} for {y.shape}")
+
+    def solve(distances: jax.Array, gamma: jax.Array, offset: jax.Array, start: jax.Array | None) -> Svms:
+        kernels = kernel_bank(distances, gamma) * (1 + jnp.maximum(domain[:, None] * domain[None], 0))[None]
+        return fit_svm(kernels, y, c, offset=offset, start=start, tol=tol, max_steps=max_steps)
+
+    if not on_cpu() and bank_size(gamma) * distances[0].size <= _MOST_BANK_ENTRIES:
+        return solve(distances, gamma, offset, None)
+
+    def fit_width(start: jax.Array, width: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, Svms]:
+        channel, gamma, offset = width
         # The last width's solution is a start that saves about half the steps.
-        svms = solve(kernel_bank(distances[channel][None], gamma[None, None]), start=start)
+        svms = solve(distances[channel][None], gamma[None, None], offset, start)
         return jnp.nan_to_num(svms.coef), svms
 
     zeros = jnp.zeros((len(KERNEL_FAMILIES), *y.shape), jnp.float32)
-    _, svms = lax.scan(fit_width, zeros, (jnp.arange(len(gamma)).repeat(gamma.shape[1]), gamma.ravel()))
+    widths = jnp.arange(len(gamma)).repeat(gamma.shape[1]), gamma.ravel(), offset.reshape(-1, *zeros.shape)
+    _, svms = lax.scan(fit_width, zeros, widths)
     return jax.tree.map(lambda field: lax.collapse(field, 0, 2), svms)
