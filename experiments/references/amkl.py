@@ -14,7 +14,7 @@ class Svm(NamedTuple):
 
 class Amkl(NamedTuple):
     kernel_weights: np.ndarray  # [kernels]
-    prior_weights: np.ndarray  # [channels]
+    prior_weights: np.ndarray  # [priors]
     objective: list[float]
     scores: np.ndarray  # [videos], labelled or not.
 
@@ -43,20 +43,36 @@ def mismatch(kernels: np.ndarray, is_source: np.ndarray) -> np.ndarray:
     return kernels @ shares @ shares
 
 
-def amkl(distances: np.ndarray, labels: np.ndarray, is_source: np.ndarray, theta: float = 1e-5) -> list[Amkl]:
-    """One fit for each row of `labels`, which cover the first videos. `is_source` covers them all."""
+def amkl(
+    distances: np.ndarray, labels: np.ndarray, is_source: np.ndarray, theta: float = 1e-5, priors: str = "own_event"
+) -> list[Amkl]:
+    """One fit for each row of `labels`, which cover the first videos. `is_source` covers them all.
+
+    `priors` is `own_event`, `all_events`, or `none` for DTSVM.
+    """
     n = labels.shape[1]
     kernels = bank(distances, n)
     h = mismatch(kernels, is_source)
-    training = np.ascontiguousarray(kernels[:, :n, :n])
-    return [_one_event(training, kernels[:, :, :n], y, h, theta) for y in labels]
+    training, everyone = np.ascontiguousarray(kernels[:, :n, :n]), kernels[:, :, :n]
+    outputs = [bank_decisions(training, everyone, y).reshape(-1, 20, len(is_source)).mean(1).T for y in labels]
+    chosen = {
+        "own_event": outputs,
+        "all_events": [np.hstack(outputs)] * len(labels),
+        "none": [output[:, :0] for output in outputs],
+    }[priors]
+    return [_one_event(training, everyone, y, h, f, theta) for y, f in zip(labels, chosen, strict=True)]
 
 
-def _one_event(training: np.ndarray, everyone: np.ndarray, y: np.ndarray, h: np.ndarray, theta: float) -> Amkl:
-    prior_cost, n = 20.0, len(y)
+def bank_decisions(training: np.ndarray, everyone: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """[kernels, videos]: an SVM on each of `training` [kernels, n, n], applied to `everyone` [kernels, videos, n]."""
     svms = [libsvm(kernel, y) for kernel in training]
-    outputs = np.array([kernel @ svm.coef + svm.bias for kernel, svm in zip(everyone, svms, strict=True)])
-    priors = outputs.reshape(-1, 20, outputs.shape[1]).mean(1).T
+    return np.array([kernel @ svm.coef + svm.bias for kernel, svm in zip(everyone, svms, strict=True)])
+
+
+def _one_event(
+    training: np.ndarray, everyone: np.ndarray, y: np.ndarray, h: np.ndarray, priors: np.ndarray, theta: float
+) -> Amkl:
+    prior_cost, n = 20.0, len(y)
     prior_kernel = priors[:n] @ priors[:n].T / prior_cost
 
     def evaluate(d: np.ndarray) -> tuple[float, Svm]:

@@ -3,10 +3,12 @@ from dataclasses import fields, replace
 import jax
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from evjax import methods
 from evjax.config.settings import Amkl, Settings, Svm
 from experiments.references import amkl as reference
+from experiments.references import conic
 from experiments.references.problems import two_domains
 
 every_method = pytest.mark.parametrize("method", methods.METHODS)
@@ -28,14 +30,86 @@ def test_every_method_can_be_chosen():
     assert set(methods.METHODS) <= set(method.metadata["choices"])
 
 
-@pytest.mark.parametrize(("source", "unlabelled"), [(45, 40), (45, 0), (0, 10)])
-def test_amkl_scores_as_the_float64_reference_does(source, unlabelled):
+@pytest.mark.parametrize(
+    ("method", "priors", "source", "unlabelled", "theta"),
+    [
+        ("amkl", "own_event", 45, 40, 1e-5),
+        ("amkl", "own_event", 45, 0, 1e-5),
+        ("amkl", "own_event", 0, 10, 1e-5),
+        ("amkl", "all_events", 45, 10, 1e-2),
+        ("dtsvm", "own_event", 45, 10, 1e-2),
+    ],
+)
+def test_the_published_step_scores_as_the_float64_reference_does(method, priors, source, unlabelled, theta):
     made = problem(source, 9, unlabelled)
-    fit = methods.fit(made, Settings(method="amkl"))
-    expected = reference.amkl(made.distances, made.labels, np.arange(made.distances.shape[1]) < source)
+    fit = methods.fit(made, Settings(method=method, amkl=Amkl(priors=priors, theta=theta)))
+    is_source = np.arange(made.distances.shape[1]) < source
+    expected = reference.amkl(made.distances, made.labels, is_source, theta, priors if method == "amkl" else "none")
     found = methods.decision_values(fit.classifier, made.distances)
     np.testing.assert_allclose(found.T, [event.scores for event in expected], atol=5e-3)
     np.testing.assert_allclose(fit.details["kernel_weights"], [event.kernel_weights for event in expected], atol=1e-3)
+    if method == "amkl":
+        np.testing.assert_allclose(fit.details["prior_weights"], [event.prior_weights for event in expected], atol=2e-3)
+
+
+def test_svm_at_is_the_mean_of_libsvm_on_both_domains():
+    made = problem()
+    bank = reference.bank(made.distances, 54)[:, :, :54]
+    expected = [reference.bank_decisions(bank[:, :54], bank, y).mean(0) for y in made.labels]
+    np.testing.assert_allclose(scores(made, "svm_at").T, expected, atol=2e-3)
+
+
+def test_fr_is_libsvm_on_replicated_features():
+    made = problem()
+    values, vectors = np.linalg.eigh(reference.bank(made.distances, 54))
+    features = vectors * np.sqrt(values.clip(0))[:, None]
+    is_target = (np.arange(64) >= 45)[:, None]
+    replicated = np.concatenate([features, features * is_target, features * ~is_target], -1)
+    bank = replicated @ replicated[:, :54].mT
+    expected = [reference.bank_decisions(bank[:, :54], bank[:, 45:], y).mean(0) for y in made.labels]
+    np.testing.assert_allclose(scores(made, "fr")[45:].T, expected, atol=2e-3)
+
+
+def test_asvm_adds_the_primal_correction_to_libsvm_on_the_source():
+    made = problem()
+    bank, y = reference.bank(made.distances, 54), made.labels[1]
+    expected = reference.bank_decisions(bank[:, :45, :45], bank[:, :, :45], y[:45])
+    for kernel, decision in zip(bank[:, :, 45:54], expected, strict=True):
+        correction = conic.corrected_svm(kernel[45:54], y[45:], decision[45:54])
+        decision += kernel @ correction.coef + correction.bias
+    np.testing.assert_allclose(scores(made, "asvm")[:, 1], expected.mean(0), atol=5e-3)
+
+
+@pytest.mark.parametrize(("method", "solver"), [("mkl", "published"), ("dtsvm", "exact")])
+def test_learned_weights_reach_the_conic_optimum_and_give_libsvms_scores(method, solver):
+    made = problem()
+    fit = methods.fit(made, Settings(method=method, amkl=Amkl(solver=solver)))
+    bank, y, weights = reference.bank(made.distances, 54), made.labels[0], fit.details["kernel_weights"][0]
+    h = reference.mismatch(bank, np.arange(64) < 45) * (method == "dtsvm")
+    kernel = np.tensordot(weights, bank[:, :, :54], 1)
+    svm = reference.libsvm(kernel[:54], y)
+    least = conic.amkl_minimum(bank[:, :54, :54], y, h, np.zeros((54, 1)), 1e-5)
+    np.testing.assert_allclose((h @ weights) ** 2 / 2 + 1e-5 * svm.objective, least, rtol=1e-3)
+    found = methods.decision_values(fit.classifier, made.distances)[:, 0]
+    np.testing.assert_allclose(found, kernel @ svm.coef + svm.bias, atol=5e-3)
+
+
+@pytest.mark.parametrize("method", ["svm_at", "asvm"])
+def test_with_no_source_there_is_only_svm_t(method):
+    np.testing.assert_allclose(scores(problem(source=0), method), scores(problem(source=0), "svm_t"), atol=1e-5)
+
+
+@every_method
+def test_learns_with_no_source(method):
+    made = problem(source=0)
+    np.testing.assert_array_equal(scores(made, method)[:9].argmax(1), made.labels.argmax(0))
+
+
+@pytest.mark.parametrize("method", [name for name in methods.METHODS if name != "svm_t"])
+def test_an_event_of_the_source_alone_is_learned_from_it(method):
+    made = problem()
+    made.labels[0, made.is_target] = -1
+    assert roc_auc_score(made.labels[0, :45], scores(made, method)[:45, 0]) > 0.9
 
 
 def test_svm_t_is_the_mean_of_libsvm_on_the_target():
@@ -88,6 +162,16 @@ def test_one_more_label_compiles_nothing(method, caplog):
     with jax.log_compiles():
         scores(problem(target=10, unlabelled=5), method)
         jax.jit(lambda: 0)()  # Shows that compilations are heard.
+    assert caplog.text.count("Finished XLA compilation") == 1
+
+
+def test_the_baselines_share_the_compilations_of_amkl(caplog):
+    scores(problem(source=100), "amkl")
+    scores(problem(source=100), "svm_t")
+    with jax.log_compiles():
+        for method in ("svm_at", "fr", "asvm", "dtsvm"):
+            scores(problem(source=100), method)
+        jax.jit(lambda: 0)()
     assert caplog.text.count("Finished XLA compilation") == 1
 
 

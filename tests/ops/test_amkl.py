@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 
 from evjax.ops.amkl import fit_amkl, prelearn
+from evjax.ops.amkl_exact import fit_amkl_exact
 from evjax.ops.kernels import domain_mismatch, kernel_widths
 from experiments.references import amkl as reference
+from experiments.references import conic
 from experiments.references.problems import two_domains
 
 N = 69
+both_solvers = pytest.mark.parametrize("solve", [fit_amkl, fit_amkl_exact])
 
 
 def inputs(seed, source=60):
@@ -36,11 +39,50 @@ def test_takes_the_steps_of_the_float64_reference(seed, source, theta, moves):
         np.testing.assert_allclose(fit.prior_weights[event], expected.prior_weights, atol=2e-3)
 
 
+@pytest.mark.parametrize(
+    ("seed", "source", "theta"),
+    [(0, 60, 1e-5), (1, 40, 1e-8), (2, 40, 1e-3), (3, 60, 1e-2), (4, 30, 1.0), (5, 0, 1e-5)],
+)
+def test_the_exact_solver_reaches_the_conic_optimum(seed, source, theta):
+    distances, gamma, y, mismatch, priors = inputs(seed, source)
+    fit = jax.device_get(fit_amkl_exact(distances, gamma, y, mismatch, priors, theta=theta))
+    assert fit.converged.all()
+    assert fit.svm_converged.all()
+    assert (np.diff(fit.objective) <= 0).all()
+    assert (fit.kernel_weights >= 0).all()
+    np.testing.assert_allclose(fit.kernel_weights.sum(1), 1, atol=1e-5)
+
+    bank, weights, f = reference.bank(distances, N), fit.kernel_weights[0], priors[0].astype(float)
+    least = conic.amkl_minimum(bank, y[0], mismatch.astype(float), f, theta)
+    svm = reference.libsvm(np.tensordot(weights, bank, 1) + f @ f.T / 20, y[0], tol=1e-6)
+    np.testing.assert_allclose([fit.value[0], (weights @ mismatch) ** 2 / 2 + theta * svm.objective], least, rtol=1e-3)
+    assert fit.objective[0, 0] > 1.01 * least
+
+
+def test_the_exact_solver_vouches_for_no_more_than_it_reached():
+    solve = partial(fit_amkl_exact, *inputs(2, source=40), theta=1e-2, max_steps=2)
+    fit = jax.device_get(jax.vmap(solve)(tol=np.array([1.0, 1e-3])))
+    assert fit.converged.tolist() == [[True] * 3, [False] * 3]
+    assert (fit.steps[1] == 2).all()
+
+
+@both_solvers
+def test_ends_on_indefinite_kernels(solve):
+    distances, gamma, y, mismatch, priors = inputs(0)
+    noise = np.random.default_rng(0).uniform(0.1, 1, distances.shape).astype(np.float32)
+    distances = distances * (noise + noise.mT)
+    assert np.linalg.eigvalsh(reference.bank(distances, N)).min() < -0.5
+    fit = jax.device_get(solve(distances, gamma, y, mismatch, priors, theta=1e-2))
+    assert np.isfinite(fit.coef).all()
+    assert (fit.value <= fit.objective[:, 0]).all()
+
+
+@both_solvers
 @pytest.mark.parametrize("where", [0, 3, 4])
-def test_nan_is_reported(where):
+def test_nan_is_reported(where, solve):
     arguments = list(inputs(0))
     arguments[where][..., -1] = np.nan
-    fit = jax.device_get(fit_amkl(*arguments, theta=1e-5))
+    fit = jax.device_get(solve(*arguments, theta=1e-5))
     assert not fit.converged.any()
     assert np.isnan(fit.kernel_weights).all()
 
@@ -56,7 +98,8 @@ def test_vmap_with_no_priors_and_too_few_steps():
     np.testing.assert_allclose(fit.objective[0, 0, -1], expected, rtol=1e-4)
 
 
-def test_wrong_shapes():
+@both_solvers
+def test_wrong_shapes(solve):
     distances, gamma, y, mismatch, priors = inputs(0)
     with pytest.raises(ValueError, match="must be"):
-        fit_amkl(distances, gamma, y, mismatch[1:], priors)
+        solve(distances, gamma, y, mismatch[1:], priors)
