@@ -11,15 +11,32 @@ if TYPE_CHECKING:
     from evjax.errors import UserError
     from evjax.io.model_file import load_model as load
     from evjax.io.model_file import save_model as save
+    from evjax.pipeline.compare import compare
     from evjax.pipeline.demo import demo
     from evjax.pipeline.evaluate import evaluate
+    from evjax.pipeline.precomputed import compare_distances, score_distances
     from evjax.pipeline.predict import predict
     from evjax.pipeline.train import train
 
-__all__ = ["UserError", "config", "demo", "evaluate", "load", "ops", "predict", "save", "train"]
+__all__ = [
+    "UserError",
+    "compare",
+    "compare_distances",
+    "config",
+    "demo",
+    "evaluate",
+    "load",
+    "ops",
+    "predict",
+    "save",
+    "score_distances",
+    "train",
+]
 
 _ELSEWHERE = {
     "UserError": ("errors", "UserError"),
+    "compare_distances": ("pipeline.precomputed", "compare_distances"),
+    "score_distances": ("pipeline.precomputed", "score_distances"),
     "load": ("io.model_file", "load_model"),
     "save": ("io.model_file", "save_model"),
 }

@@ -22,7 +22,7 @@ Arguments = argparse.Namespace
 _SETTING = "--config."
 _SETS = (
     "A SET is a video, a folder whose sub-folders name the events, "
-    "or a CSV with path and optional label, group, start and end."
+    "a CSV with path and optional label, group, start and end, or an .npz of ready features."
 )
 
 
@@ -74,6 +74,16 @@ def _evaluate(args: Arguments) -> int:
     evaluation = evjax.evaluate(args.model, args.set, out=args.out, **options)
     count = len(evaluation.predictions.clips)
     print(f"MAP {evaluation.map:.1%}, accuracy {evaluation.accuracy:.1%} on {count:,} videos. Results: {args.out}")
+    return 0
+
+
+def _compare(args: Arguments) -> int:
+    options = {"config": _config(args), "shots": args.shots, "rounds": args.rounds, **_runtime(args)}
+    methods = args.methods and args.methods.replace(",", " ").split()
+    comparison = evjax.compare(args.target, args.source, methods=methods, out=args.out, **options)
+    for method, maps in zip(comparison.methods, 100 * comparison.maps, strict=True):
+        print(f"{method:8} MAP {maps.mean():5.1f} ± {maps.std():.1f}")
+    print(f"Results: {args.out}")
     return 0
 
 
@@ -132,6 +142,14 @@ def _parser() -> _Parser:
     add("model", metavar="MODEL")
     add("set", metavar="SET")
     add("--out", required=True, metavar="DIR", help="for metrics.json, predictions.csv and report.html")
+
+    add = command(_compare, "Run every method over random rounds of a labelled target set.", learns=True)
+    add("--source", required=True, metavar="SET", help="plentiful, loosely labelled videos from elsewhere")
+    add("--target", required=True, metavar="SET", help="your own labelled videos; each round tests on most of them")
+    add("--out", required=True, metavar="DIR", help="for metrics.json, results.csv, map.png and report.html")
+    add("--shots", type=int, default=3, metavar="K", help="labelled target videos an event; default: %(default)s")
+    add("--rounds", type=int, default=5, metavar="N", help="random splits; default: %(default)s")
+    add("--methods", metavar="A,B", help="default: all")
 
     add = command(_configs, "List the presets, or show the value and meaning of each setting in one.", learns=True)
     add("name", nargs="?", metavar="NAME", help="a preset or a config file")

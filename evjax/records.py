@@ -1,13 +1,16 @@
 """The plain data that passes between layers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 BACKGROUND = "background"  # The label that means none of the events.
+
+# Each video's encoding, [volumes, dim] or [volumes, blocks, dim], by channel: one feature at one pyramid level.
+Channels = Mapping[str, Sequence[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Clip:
     group: str = ""  # Empty for a group of its own.
     start: float = 0.0  # Seconds.
     end: float | None = None
+    features: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)  # Ready, [volumes, d].
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class VideoSet:
 class Problem:
     """What every method learns from. The labelled videos come first; the rest are unlabelled target videos."""
 
-    distances: np.ndarray  # [channels, videos, videos]; a channel is one feature at one pyramid level.
+    distances: np.ndarray  # [channels, videos, videos]
     labels: np.ndarray  # [events, labelled] of +-1.
     is_target: np.ndarray  # [labelled] bool.
     groups: np.ndarray  # [labelled] int; videos of one group stay on one side of any split.
@@ -96,7 +100,7 @@ class Model:
     settings: Mapping[str, Any]  # Nested, as in a config.
     events: tuple[str, ...]
     vocabularies: Mapping[str, Mapping[str, np.ndarray]]  # By feature.
-    support: Mapping[str, np.ndarray]  # By channel: the encodings [videos, volumes, ...] that the classifier uses.
+    support: Channels  # Of the videos that the classifier uses.
     metrics: Mapping[str, str]  # By channel: how two volumes are compared.
     classifier: Classifier
     videos: tuple[TrainingVideo, ...]
@@ -121,3 +125,16 @@ class Evaluation:
     ap: Mapping[str, float]  # Average precision, for each event that occurs in the set.
     classes: tuple[str, ...]  # The events, and `background` where it occurs.
     confusion: np.ndarray  # [true class, predicted class] counts.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    methods: tuple[str, ...]
+    events: tuple[str, ...]
+    ap: np.ndarray  # [methods, rounds, events]
+    accuracy: np.ndarray  # [methods, rounds]
+
+    @property
+    def maps(self) -> np.ndarray:
+        """[methods, rounds]"""
+        return self.ap.mean(-1)

@@ -4,7 +4,7 @@ Layers below `pipeline` are handed these frozen sections, never a ConfigDict.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 
@@ -16,10 +16,23 @@ def setting(default: T, meaning: str, **allowed: Any) -> T:
 
 @dataclass(frozen=True)
 class Encoding:
-    kind: str = setting("fisher", "How a volume's descriptors become one vector", choices=("fisher", "words"))
-    words: int = setting(1000, "Size of the codebook, for words", least=2, most=20_000)
+    kind: str = setting(
+        "fisher",
+        "A volume becomes a Fisher vector, a word histogram, or a set of blocks with a word histogram each",
+        choices=("fisher", "words", "blocks"),
+    )
+    words: int = setting(1000, "Size of the codebook, for words and blocks", least=2, most=20_000)
     gaussians: int = setting(32, "Size of the mixture, for Fisher vectors", least=1, most=1024)
     dim: int = setting(48, "Principal components kept, for Fisher vectors", least=1)
+
+
+class LocalFeature(Protocol):
+    """What the section of every feature with local descriptors has."""
+
+    @property
+    def rate(self) -> float: ...
+    @property
+    def encoding(self) -> Encoding: ...
 
 
 @dataclass(frozen=True)
@@ -31,9 +44,37 @@ class Motion:
 
 
 @dataclass(frozen=True)
+class Sift:
+    rate: float = setting(2.0, "Frames sampled a second", above=0, most=120)
+    height: int = setting(240, "Pixels on a frame's shorter side", least=64, most=1080)
+    encoding: Encoding = Encoding("blocks", words=2500)
+
+
+@dataclass(frozen=True)
+class Stip:
+    rate: float = setting(12.5, "Frames sampled a second", above=0, most=120)
+    height: int = setting(120, "Pixels on a frame's shorter side", least=64, most=1080)
+    encoding: Encoding = Encoding("words")
+
+
+@dataclass(frozen=True)
+class Ready:
+    distance: str = setting(
+        "auto",
+        "How ready features are compared; auto takes chi2 for counts and histograms",
+        choices=("auto", "chi2", "euclidean"),
+    )
+
+
+@dataclass(frozen=True)
 class Pyramid:
     levels: tuple[int, ...] = setting((0,), "Level l cuts a video into 8^l volumes", choices=(0, 1, 2))
     aligned: bool = setting(True, "Whether a volume may match one at another place or time")
+    solver: str = setting(
+        "batched",
+        "What matches blocks and volumes: evjax's batched solvers, OTT for the volumes alone, or OTT for both",
+        choices=("batched", "ott_matching", "ott"),
+    )
 
 
 @dataclass(frozen=True)
@@ -47,15 +88,26 @@ class Svm:
 class Amkl:
     prior_cost: float = setting(20.0, "Cost of leaning on the prelearned classifiers (the paper's lambda)", above=0)
     theta: float = setting(1e-5, "Weight of the SVM objective against the domain mismatch", above=0)
+    priors: str = setting(
+        "own_event", "Whose prelearned classifiers an event leans on", choices=("own_event", "all_events")
+    )
+    solver: str = setting("published", "How the kernel weights are found", choices=("published", "exact"))
     max_steps: int = setting(15, "Most updates of the kernel weights", least=1)
 
 
 @dataclass(frozen=True)
 class Settings:
     seed: int = setting(0, "Seed of every random choice", least=0, most=2**31 - 1)
-    method: str = setting("amkl", "How the classifier is learned", choices=("amkl", "svm_t"))
-    features: tuple[str, ...] = setting(("motion",), "What is extracted from each video", choices=("motion",))
+    method: str = setting(
+        "amkl", "How the classifier is learned", choices=("amkl", "svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm")
+    )
+    features: tuple[str, ...] = setting(
+        ("motion",), "What is extracted from each video", choices=("motion", "sift", "stip")
+    )
     motion: Motion = Motion()
+    sift: Sift = Sift()
+    stip: Stip = Stip()
+    ready: Ready = Ready()
     pyramid: Pyramid = Pyramid()
     svm: Svm = Svm()
     amkl: Amkl = Amkl()

@@ -1,5 +1,6 @@
 """Vocabularies, and the encodings that they give to the volumes of a pyramid."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -9,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from evjax import ops
-from evjax.config.settings import Encoding
+from evjax.config.settings import Encoding, LocalFeature
 from evjax.records import Descriptors
 
 VERSION = 1  # Part of the cache key: raise it with any change to vocabularies or encodings.
 _BATCH = 1024  # Descriptors in one call. One shape serves every video, so a new length compiles nothing.
+_MOST_BLOCKS = 64  # In a longer video, neighbouring frames share a block.
 
 Arrays = Mapping[str, jax.Array]
 
@@ -68,6 +70,7 @@ ENCODERS = {
         _fit_fisher, _fisher_sums, _fisher_vectors, lambda encoding: 750 * encoding.gaussians, "euclidean"
     ),
 }
+ENCODERS["blocks"] = ENCODERS["words"]._replace(metric="emd")
 
 
 @partial(jax.jit, static_argnames="encoding")
@@ -123,12 +126,44 @@ def _batches(chunks: Iterable[Descriptors]) -> Iterator[Descriptors]:
 
 
 def encode(
-    chunks: Iterable[Descriptors], duration: float, vocabulary: Arrays, encoding: Encoding, levels: tuple[int, ...]
+    chunks: Iterable[Descriptors], duration: float, vocabulary: Arrays, feature: LocalFeature, levels: tuple[int, ...]
 ) -> dict[str, np.ndarray]:
-    """One clip's encodings [volumes, dim], named `<part>/L<level>`, in memory that does not grow with its length."""
+    """One clip's encodings, named `<part>/L<level>`, in memory that does not grow with its length."""
+    kind = feature.encoding.kind
+    if kind == "blocks":
+        return _encode_blocks(
+            chunks, max(math.ceil(duration * feature.rate - 0.01), 1), feature.rate, vocabulary, levels
+        )
     extent = np.array([duration, 1, 1], np.float32)
     total = None
     for batch in _batches(chunks):
-        sums = jax.device_get(_sums(vocabulary, batch.parts, batch.positions / extent, encoding.kind, max(levels)))
+        sums = jax.device_get(_sums(vocabulary, batch.parts, batch.positions / extent, kind, max(levels)))
         total = sums if total is None else jax.tree.map(np.add, total, sums)
-    return jax.device_get(_normalise(vocabulary, total, encoding.kind, levels))
+    return jax.device_get(_normalise(vocabulary, total, kind, levels))
+
+
+def _encode_blocks(
+    chunks: Iterable[Descriptors], frames: int, rate: float, vocabulary: Arrays, levels: tuple[int, ...]
+) -> dict[str, np.ndarray]:
+    """[volumes, blocks, words]: a block is the part of one frame that lies in a volume."""
+    moments, finest = min(frames, _MOST_BLOCKS), 2 ** max(levels)
+    counts: dict[str, np.ndarray] = {}
+    for batch in _batches(chunks):
+        t, y, x = batch.positions[~np.isnan(batch.positions[:, 0])].T
+        moment = np.minimum(np.rint(t * rate).astype(int) * moments // frames, moments - 1)
+        row, column = np.minimum(np.array([y, x]) * finest, finest - 1).astype(int)
+        for part, descriptors in batch.parts.items():
+            words = vocabulary[f"{part}.words"]
+            total = counts.setdefault(part, np.zeros((moments, finest, finest, len(words)), np.float32))
+            np.add.at(total, (moment, row, column, np.asarray(ops.nearest_word(descriptors, words))[: len(t)]), 1)
+    return {f"{part}/L{level}": _block_sets(total, 2**level) for part, total in counts.items() for level in levels}
+
+
+def _block_sets(counts: np.ndarray, side: int) -> np.ndarray:
+    """Volumes share a frame where the frames do not divide evenly, so that a video's sets have one size, never 0."""
+    moments, finest, _, words = counts.shape
+    blocks = counts.reshape(moments, side, finest // side, side, finest // side, words).sum((2, 4))
+    blocks /= np.maximum(blocks.sum(-1, keepdims=True), 1)
+    size = -(-moments // side)
+    members = np.linspace(0, moments - size, side).round().astype(int)[:, None] + np.arange(size)
+    return blocks.astype(np.float16)[members].transpose(0, 2, 3, 1, 4).reshape(side**3, size, words)

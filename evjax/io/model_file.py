@@ -18,7 +18,9 @@ FORMAT_VERSION = 1
 def save_model(model: Model, path: str | Path) -> None:
     """Writes a model to one file, replacing an earlier one atomically."""
     groups: dict[str, Mapping[str, np.ndarray]] = {
-        "support": model.support,
+        # Sets of blocks differ in size, so encodings are stored end to end.
+        "support": {name: np.concatenate(each, axis=None) for name, each in model.support.items()},
+        "shapes": {name: np.array([encoding.shape for encoding in each]) for name, each in model.support.items()},
         "classifier": vars(model.classifier),
         "details": model.details,
         **{f"vocabulary.{feature}": arrays for feature, arrays in model.vocabularies.items()},
@@ -52,6 +54,10 @@ def load_model(path: str | Path) -> Model:
         raise UserError(f"{path}: not an evjax model, or a damaged one") from None
 
 
+def _split(flat: np.ndarray, shapes: np.ndarray) -> list[np.ndarray]:
+    return list(map(np.reshape, np.split(flat, shapes.prod(1).cumsum()[:-1]), shapes))
+
+
 def _read(archive: Archive, path: str | Path) -> Model:
     header = archive.header()
     if header["format"] != FORMAT:
@@ -61,10 +67,11 @@ def _read(archive: Archive, path: str | Path) -> Model:
             f"{path}: saved in model format {header['version']}, newer than this evjax reads; upgrade evjax"
         )
     groups = {group: {name: archive[f"{group}/{name}"] for name in names} for group, names in header["arrays"].items()}
+    shapes = groups.pop("shapes")
     return Model(
         settings=header["settings"],
         events=tuple(header["events"]),
-        support=groups.pop("support"),
+        support={name: _split(flat, shapes[name]) for name, flat in groups.pop("support").items()},
         metrics=header["metrics"],
         classifier=Classifier(**groups.pop("classifier")),
         details=groups.pop("details"),

@@ -1,4 +1,4 @@
-"""Reads a set of videos from one video, a folder or a CSV list."""
+"""Reads a set of videos from one video, a folder, a CSV list or an .npz of ready features."""
 
 import dataclasses
 import os
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from evjax.errors import UserError
 from evjax.io.labels import unify_labels
 from evjax.io.paths import VIDEO_EXTENSIONS, Locator, find_videos, sub_folders
+from evjax.io.ready import read_ready
 from evjax.io.tables import read_table
 from evjax.records import Clip, VideoSet
 
@@ -31,7 +32,7 @@ def read_set(location: str | Path, *, labels: bool = True, must_exist: bool = Tr
 
     Args:
         location: A video; a folder, whose first-level sub-folders name the events; or a CSV with `path` and
-            optional `label`, `group`, `start` and `end`. Rows of one path and span make one clip.
+            optional `label`, `group`, `start` and `end`. Rows of one path and span make one clip. Or an .npz.
         labels: False leaves every clip unlabelled, and never reads a label.
         must_exist: False keeps missing videos in the set, for the caller to report one by one.
     """
@@ -46,6 +47,8 @@ def read_set(location: str | Path, *, labels: bool = True, must_exist: bool = Tr
 
     if exists and found.is_dir():
         entries = _folder_entries(name, found, labels, locator)
+    elif extension == ".npz":
+        entries = (_Entry(clip, True) for clip in read_ready(found, name, labels=labels))
     elif extension in _WORKBOOK_EXTENSIONS:
         raise UserError(f'{name}: a workbook cannot be read; save it as "CSV UTF-8"')
     elif extension in _LIST_EXTENSIONS:
@@ -87,7 +90,7 @@ def _merge(name: str, entries: Iterator[_Entry]) -> tuple[tuple[Clip, ...], list
     missing: dict[Path, _Entry] = {}
     for entry in entries:
         clip = entry.clip
-        key = (str(clip.path), clip.start, clip.end)
+        key = (clip.name if clip.features else str(clip.path), clip.start, clip.end)
         if (first := clips.setdefault(key, clip)) is not clip:
             if first.group and clip.group and first.group != clip.group:
                 raise entry.error(f"{clip.name} is in group {clip.group!r} here, but in {first.group!r} above")

@@ -104,6 +104,12 @@ def _parse_time(text: str) -> float | None:
     return round(3600 * hours + 60 * minutes + seconds, 9)  # So that 1:05.1 equals 65.1.
 
 
+def table_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO(newline="")
+    write_table(text, header, rows)
+    return text.getvalue().encode(errors="surrogateescape")  # A file's name need not be valid Unicode.
+
+
 def _guard(value: object) -> str:
     text = "" if value is None else str(value)
     return f"'{text}" if _NEEDS_GUARD.match(text) and not _NUMBER.fullmatch(text) else text

@@ -1,13 +1,13 @@
 """Finds the user's mistakes before the long work starts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo, UserError
 from evjax.io.video import probe
 from evjax.pipeline.describing import Located, locate
-from evjax.pipeline.progress import progress
+from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Runtime
 from evjax.records import BACKGROUND, Clip, VideoSet
 
@@ -40,6 +40,35 @@ def check_learnable(name: str, clips: Sequence[Clip], events: Sequence[str]) -> 
             raise UserError(
                 f"{name}: every video shows the single event {event!r}; add another event, or {BACKGROUND!r} videos"
             )
+
+
+def checked_events(source: VideoSet | None, target: VideoSet) -> tuple[str, ...]:
+    """The events of both domains."""
+    clips = (*(source.clips if source else ()), *target.clips)
+    events = events_of(clips)
+    for each in filter(None, (target, source)):
+        if untaught := [folder for folder in each.empty_folders if folder not in (*events, BACKGROUND)]:
+            raise UserError(f"{each.name}: the event {untaught[0]!r} has no training video; fill or remove its folder")
+    check_learnable(target.name, clips, events)
+    for one, other in ((source, target), (target, source)):
+        if one and other and (alone := sorted(set(events) - set(events_of(other.clips)))):
+            log.warning("%s has no video of %s; only %s teaches it", other.name, ", ".join(alone), one.name)
+    return events
+
+
+def check_same_kind(sets: Sequence[VideoSet], shapes: Mapping[str, tuple[int, ...]], owner: str) -> None:
+    """Each set must have the ready features that `owner` has or, when that has none, must be videos."""
+    for videos in sets:
+        features = videos.clips[0].features
+        if bool(features) != bool(shapes):
+            kinds = ("ready features", "videos")[:: 1 if features else -1]
+            raise UserError(f"{videos.name}: it holds {kinds[0]}, but {owner} has {kinds[1]}")
+        for name, shape in shapes.items():
+            if name not in features:
+                raise UserError(f"{videos.name}: it lacks features_{name}, which {owner} has")
+            if features[name].shape != shape:
+                found = features[name].shape
+                raise UserError(f"{videos.name}: features_{name} has (volumes, d) = {found}, but {owner} has {shape}")
 
 
 def input_files(sets: Sequence[VideoSet]) -> list[Path]:

@@ -9,14 +9,15 @@ import numpy as np
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo, UserError
+from evjax.features.ready import READY, fit_ready
 from evjax.io.cache import digest
-from evjax.pipeline.checks import located_clips
+from evjax.pipeline.checks import check_same_kind, located_clips
 from evjax.pipeline.describing import Described, Located
-from evjax.pipeline.encoding import VideoEncoder, Vocabularies, fit_vocabularies, stack
+from evjax.pipeline.encoding import VideoEncoder, Vocabularies, by_channel, fit_vocabularies
 from evjax.pipeline.extraction import extract
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Runtime
-from evjax.records import VideoSet
+from evjax.records import Channels, VideoSet
 
 _VOCABULARY_VIDEOS = 200  # Vocabularies are fitted on this many, while the workers go on with the rest.
 MAX_UNLABELLED = 2000  # Distances grow with the square of this, and more adds little to a mean.
@@ -25,7 +26,7 @@ MAX_UNLABELLED = 2000  # Distances grow with the square of this, and more adds l
 @dataclass(frozen=True)
 class Encoded:
     videos: tuple[Located, ...]
-    channels: Mapping[str, np.ndarray]  # Each [videos, volumes, ...].
+    channels: Channels
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Corpus:
     @property
     def labelled(self) -> list[Encoded]:
         return [each for each in (self.source, self.target) if each]
+
+    @property
+    def labelled_videos(self) -> tuple[list[Located], np.ndarray]:
+        """The source's and then the target's, and whether each is the target's."""
+        videos = [video for each in self.labelled for video in each.videos]
+        return videos, np.arange(len(videos)) >= len(videos) - len(self.target.videos)
 
 
 def _draw(videos: Sequence[Located], count: int, seed: int) -> list[Located]:
@@ -61,6 +68,8 @@ def encode_corpus(
     def skip(error: UnreadableVideo) -> None:
         warn(f"skipped {error}")
 
+    shapes = {name: volumes.shape for name, volumes in target.clips[0].features.items()}
+    check_same_kind([each for each in (source, unlabeled) if each], shapes, target.name)
     own = located_clips(target, settings, runtime)
     others = located_clips(source, settings, runtime, skip) if source else []
     pile = located_clips(unlabeled, settings, runtime, skip) if unlabeled else []
@@ -87,13 +96,17 @@ def encode_corpus(
         first = list(filter(None, itertools.islice(described, len(sample))))
         if not first or (source and not others):
             raise UserError(f"{(source or target).name}: none of its videos can be read")
-        vocabularies = fit_vocabularies(first, (source or target).name, settings, runtime.cache)
+        vocabularies: Vocabularies
+        if target.clips[0].features:
+            vocabularies = {READY: fit_ready([video.clip for video in others or own], list(shapes), settings.ready)}
+        else:
+            vocabularies = fit_vocabularies(first, (source or target).name, settings, runtime.cache)
         encoder = VideoEncoder(vocabularies, settings, runtime.cache)
         encodings = {each.located.identity: encoder(each) for each in itertools.chain(first, described) if each}
 
     def gather(videos: Sequence[Located]) -> Encoded | None:
         read = tuple(video for video in videos if video.identity in encodings)
-        return Encoded(read, stack([encodings[video.identity] for video in read])) if read else None
+        return Encoded(read, by_channel([encodings[video.identity] for video in read])) if read else None
 
     encoded = gather(own)
     assert encoded

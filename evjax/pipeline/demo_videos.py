@@ -1,6 +1,5 @@
 """Renders stick figures doing six things, in two domains: a clean studio, and a shaky camera on a busy street."""
 
-import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import cv2
 import numpy as np
 
 from evjax.io.atomic import replacing, write_files
-from evjax.io.tables import write_table
+from evjax.io.tables import table_bytes
 from evjax.io.video import write_video
 from evjax.pipeline.progress import progress
 
@@ -108,10 +107,6 @@ def write_sets(folder: Path, seed: int) -> list[Path]:
             write_video(file.name, _frames(event, rng, street=part != "source"), _RATE)
         is_wrong = part == "source" and rng.random() < _WRONG_SOURCE_LABELS
         rows[part].append((name, str(rng.choice([other for other in EVENTS if other != event])) if is_wrong else event))
-    lists = {}
-    for part, table in rows.items():
-        text = io.StringIO(newline="")
-        write_table(text, ["path", "label"], table)
-        lists[folder / f"{part}.csv"] = text.getvalue().encode()
+    lists = {folder / f"{part}.csv": table_bytes(["path", "label"], table) for part, table in rows.items()}
     write_files(lists)
     return list(lists)

@@ -5,17 +5,18 @@ Workers import this module, so it must not import JAX.
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import av
 import cv2
+import numpy as np
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
 from evjax.features import FEATURES
 from evjax.io.archive import Archive, ArchiveWriter
-from evjax.io.cache import Cache, Entry, file_digest
+from evjax.io.cache import Cache, Entry, digest, file_digest
 from evjax.io.video import VideoReader
 from evjax.records import Clip, Descriptors
 
@@ -53,7 +54,25 @@ class Described:
                 yield Descriptors(archive[str(chunk)], parts)
 
 
+def group_numbers(videos: Sequence[Located]) -> np.ndarray:
+    """Videos belong together when a chain of shared groups and shared files joins them."""
+    leader: dict[str, str] = {}
+
+    def find(key: str) -> str:
+        while leader.setdefault(key, key) != key:
+            leader[key] = key = leader[leader[key]]
+        return key
+
+    for video in videos:
+        if video.clip.group:
+            leader[find(video.content)] = find(f"group {video.clip.group}")
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(find(video.content), len(numbers)) for video in videos])
+
+
 def locate(clip: Clip, settings: Settings, cache: Cache) -> Located:
+    if clip.features:
+        return Located(clip, digest(clip.features), {})
     try:
         if clip.path.exists() and not clip.path.is_file():
             raise UnreadableVideo(clip.path, "not a plain file")
@@ -70,6 +89,8 @@ def locate(clip: Clip, settings: Settings, cache: Cache) -> Located:
 
 
 def cached(located: Located) -> Described | None:
+    if located.clip.features:
+        return Described(located, 0.0, None)
     headers = [entry.header() for entry in located.entries.values()]
     sound = [header for header in headers if header]
     return Described(located, sound[0]["duration"], sound[0]["warning"]) if sound == headers else None

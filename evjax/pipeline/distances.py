@@ -1,11 +1,11 @@
-"""Pyramid distances between encoded videos, in tiles of one shape.
+"""Pyramid distances between encoded videos, in tiles of few shapes.
 
-One shape means one compilation for any number of videos, and a distance that cannot depend on a video's company.
+Few shapes mean few compilations for any number of videos, and a distance that cannot depend on a video's company.
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,19 +13,39 @@ import numpy as np
 from evjax import ops
 from evjax.config.settings import Pyramid
 from evjax.io.cache import Cache, digest
-from evjax.pipeline.progress import progress
+from evjax.pipeline.progress import log, progress
+from evjax.records import Channels
 
-ROWS, _COLUMNS = 32, 128
+_ROWS, _COLUMNS = 32, 128
 _VERSION = 1  # Part of the cache key: raise it with any change to the distances.
 _WORTH_CACHING = 10_000  # Pairs.
 
-Channels = Mapping[str, np.ndarray]
+
+class _Tile(NamedTuple):
+    videos: list[int]
+    rank: int  # Of its first video, with the videos in the order of their tiles.
+    values: jax.Array  # [size, volumes, dim], or [size, volumes, blocks, dim].
+    weights: jax.Array | None  # [size, volumes, blocks]; 0 for padding.
 
 
-def _tiles(encodings: np.ndarray, size: int) -> list[jax.Array]:
-    """Repeated videos fill the last tile, so that solvers meet ordinary problems there."""
-    tiles = (encodings[first : first + size] for first in range(0, len(encodings), size))
-    return [jax.device_put(np.resize(tile, (size, *tile.shape[1:]))) for tile in tiles]
+def _padded_shape(encoding: np.ndarray) -> tuple[int, ...]:
+    """Sets of blocks are padded to a power of two."""
+    volumes, *blocks, dim = encoding.shape
+    return volumes, *(1 << (count - 1).bit_length() for count in blocks), dim
+
+
+def _tiles(encodings: Sequence[np.ndarray], size: int) -> Iterator[_Tile]:
+    shapes = list(map(_padded_shape, encodings))
+    rank = 0
+    for shape, alike in itertools.groupby(sorted(range(len(shapes)), key=shapes.__getitem__), shapes.__getitem__):
+        while videos := list(itertools.islice(alike, size)):
+            values, weights = np.zeros((size, *shape), encodings[0].dtype), np.zeros((size, *shape[:-1]), np.float32)
+            # Repeated videos fill a short tile, so that solvers meet ordinary problems there.
+            for slot, video in zip(range(size), itertools.cycle(videos)):
+                filled: Any = (slot, *map(slice, encodings[video].shape[:-1]))
+                values[filled], weights[filled] = encodings[video], 1
+            yield _Tile(videos, rank, *jax.device_put((values, weights if len(shape) == 3 else None)))
+            rank += len(videos)
 
 
 def _count(channels: Channels) -> int:
@@ -37,31 +57,39 @@ class Ruler:
 
     def __init__(self, channels: Channels, metrics: Mapping[str, Any], pyramid: Pyramid) -> None:
         self._count, self._metrics, self._pyramid = _count(channels), metrics, pyramid
-        self._tiles = {channel: _tiles(encodings, _COLUMNS) for channel, encodings in channels.items()}
+        self._tiles = {channel: list(_tiles(encodings, _COLUMNS)) for channel, encodings in channels.items()}
 
-    def strip(self, channels: Channels, first_column: int = 0) -> np.ndarray:
-        """[channels, videos, these] for up to `ROWS` videos. Columns before `first_column` may be left 0."""
-        skipped = first_column // _COLUMNS
-        strips = []
-        for channel, tiles in self._tiles.items():
-            (rows,) = _tiles(channels[channel], ROWS)
-            options = {"metric": self._metrics[channel], "aligned": self._pyramid.aligned}
-            strips.append([ops.pyramid_distances(rows, tile, **options) for tile in tiles[skipped:]])
-        measured = np.stack([np.concatenate(strip, axis=1) for strip in jax.device_get(strips)])
-        return np.pad(measured, ((0, 0), (0, 0), (skipped * _COLUMNS, 0)))[:, : _count(channels), : self._count]
-
-    def block(self, channels: Channels, *, same: bool = False) -> np.ndarray:
+    def __call__(self, channels: Channels, *, same: bool = False, quiet: bool = False) -> np.ndarray:
         """[channels, videos, these]. When they are the `same` videos, only one triangle is computed."""
-        distances = np.empty((len(channels), _count(channels), self._count), np.float32)
-        firsts = range(0, _count(channels), ROWS)
-        for first in progress(firsts, len(firsts), "Comparing videos"):
-            rows = {channel: encodings[first : first + ROWS] for channel, encodings in channels.items()}
-            distances[:, first : first + ROWS] = self.strip(rows, first if same else 0)
-        if same:
-            for matrix in distances:
-                upper = np.triu(matrix, 1)
+        distances = np.zeros((len(self._tiles), _count(channels), self._count), np.float32)
+        for matrix, channel in zip(distances, self._tiles, strict=True):
+            strips: Iterable[_Tile] = _tiles(channels[channel], _ROWS)
+            unsolved = 0
+            for rows in strips if quiet else progress(strips, -(-len(matrix) // _ROWS), f"Comparing {channel}"):
+                tiles = [tile for tile in self._tiles[channel] if not same or tile.rank + len(tile.videos) > rows.rank]
+                results = jax.device_get([self._between(rows, tile, self._metrics[channel]) for tile in tiles])
+                for tile, (values, converged) in zip(tiles, results, strict=True):
+                    real = np.s_[: len(rows.videos), : len(tile.videos)]
+                    matrix[np.ix_(rows.videos, tile.videos)] = values[real]
+                    unsolved += 0 if converged is None else np.sum(~converged[real])
+            if unsolved:
+                log.warning("%s: the earth mover's distance missed its tolerance for %d pairs", channel, unsolved)
+            if same:
+                ranks = np.argsort([video for tile in self._tiles[channel] for video in tile.videos])
+                upper = np.where(ranks[:, None] < ranks, matrix, 0)
                 np.add(upper, upper.T, out=matrix)
         return distances
+
+    def _between(self, x: _Tile, y: _Tile, metric: Any) -> tuple[jax.Array, jax.Array | None]:
+        aligned, solver = self._pyramid.aligned, self._pyramid.solver
+        matching: Any = "batched" if solver == "batched" else "ott"
+        if metric != "emd":
+            return ops.pyramid_distances(x.values, y.values, metric=metric, aligned=aligned, solver=matching), None
+        transport: Any = "ott" if solver == "ott" else "batched"
+        found = ops.set_pyramid_distances(
+            x.values, y.values, x.weights, y.weights, aligned=aligned, solver=transport, matching=matching
+        )
+        return found.distances, found.converged
 
 
 def all_distances(sets: Sequence[Channels], metrics: Mapping[str, str], pyramid: Pyramid, cache: Cache) -> np.ndarray:
@@ -72,7 +100,7 @@ def all_distances(sets: Sequence[Channels], metrics: Mapping[str, str], pyramid:
 
     def block(a: int, b: int) -> np.ndarray:
         def compute() -> dict[str, np.ndarray]:
-            return {"block": Ruler(sets[b], metrics, pyramid).block(sets[a], same=a == b)}
+            return {"block": Ruler(sets[b], metrics, pyramid)(sets[a], same=a == b)}
 
         if _count(sets[a]) * _count(sets[b]) < _WORTH_CACHING:
             return compute()["block"]

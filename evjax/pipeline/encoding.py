@@ -8,10 +8,11 @@ import numpy as np
 from evjax.config.settings import Settings
 from evjax.errors import UserError
 from evjax.features import encoders
+from evjax.features.ready import READY, encode_ready, ready_metric
 from evjax.io.cache import Cache, digest
 from evjax.pipeline.describing import Described
 from evjax.pipeline.progress import log
-from evjax.records import Descriptors
+from evjax.records import Channels, Descriptors
 
 Vocabularies = Mapping[str, Mapping[str, np.ndarray]]
 
@@ -55,15 +56,17 @@ class VideoEncoder:
     """Encodes described clips with fixed vocabularies."""
 
     def __init__(self, vocabularies: Vocabularies, settings: Settings, cache: Cache) -> None:
-        self._settings, self._cache = settings, cache
-        self._vocabularies = jax.device_put(dict(vocabularies))
+        self._settings, self._cache, self._ready = settings, cache, vocabularies.get(READY)
+        self._vocabularies = jax.device_put({name: arrays for name, arrays in vocabularies.items() if name != READY})
         self._keys = {
-            feature: digest(arrays, getattr(settings, feature).encoding, settings.pyramid.levels, encoders.VERSION)
-            for feature, arrays in vocabularies.items()
+            name: digest(vocabularies[name], getattr(settings, name), settings.pyramid.levels, encoders.VERSION)
+            for name in self._vocabularies
         }
 
     def __call__(self, video: Described) -> dict[str, np.ndarray]:
-        """The encodings [volumes, ...] of each channel, which is named `<feature>.<part>/L<level>`."""
+        """The encoding of each channel, which is named `<feature>.<part>/L<level>`."""
+        if self._ready:
+            return {f"{READY}.{name}": each for name, each in encode_ready(video.located.clip, self._ready).items()}
         return {
             f"{feature}.{name}": encoding
             for feature in self._settings.features
@@ -71,18 +74,18 @@ class VideoEncoder:
         }
 
     def metric(self, channel: str) -> str:
-        return encoders.ENCODERS[getattr(self._settings, channel.partition(".")[0]).encoding.kind].metric
+        feature, _, name = channel.partition(".")
+        if self._ready:
+            return ready_metric(self._ready, name)
+        return encoders.ENCODERS[getattr(self._settings, feature).encoding.kind].metric
 
     def _encode(self, video: Described, feature: str) -> dict[str, np.ndarray]:
-        encoding, levels = getattr(self._settings, feature).encoding, self._settings.pyramid.levels
+        section, levels = getattr(self._settings, feature), self._settings.pyramid.levels
         entry = self._cache.entry("encodings", video.located.entries[feature].path.stem, self._keys[feature])
         return entry.arrays(
-            lambda: encoders.encode(
-                video.chunks(feature), video.duration, self._vocabularies[feature], encoding, levels
-            )
+            lambda: encoders.encode(video.chunks(feature), video.duration, self._vocabularies[feature], section, levels)
         )
 
 
-def stack(encodings: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Clips' encodings as one array [clips, volumes, ...] for each channel."""
-    return {channel: np.stack([each[channel] for each in encodings]) for channel in encodings[0]}
+def by_channel(encodings: Sequence[Mapping[str, np.ndarray]]) -> Channels:
+    return {channel: [each[channel] for each in encodings] for channel in encodings[0]}

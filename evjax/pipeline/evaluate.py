@@ -13,10 +13,10 @@ from evjax.io.atomic import check_writable, write_files
 from evjax.io.sets import read_set, unify_labels
 from evjax.pipeline.checks import and_more, check_labelled, events_of, located_clips
 from evjax.pipeline.describing import Located
-from evjax.pipeline.predict import as_model, inputs, predictions_csv, score
+from evjax.pipeline.predict import as_model, check_fits, inputs, predictions_csv, score
 from evjax.pipeline.progress import log
 from evjax.pipeline.runtime import Location, Runtime
-from evjax.pipeline.train import label_matrix
+from evjax.pipeline.study import label_matrix
 from evjax.records import BACKGROUND, Evaluation, Model, Predictions, VideoSet
 from evjax.report.evaluation import evaluation_page
 
@@ -42,6 +42,7 @@ def evaluate(
     """
     loaded, runtime = as_model(model), Runtime.of(cache, workers)
     (tests,) = unify_labels([read_set(videos)], loaded.events)
+    check_fits(loaded, [tests])
     _check_events(loaded, tests)
     for name in OUTPUTS if out is not None else ():
         check_writable(Path(out or "", name), inputs(model, [tests]))
@@ -80,7 +81,7 @@ def _warn_of_overlap(model: Model, tests: VideoSet, located: Sequence[Located]) 
 
 def measure(predictions: Predictions) -> Evaluation:
     clips, events = predictions.clips, predictions.events
-    relevant = label_matrix(clips, events) > 0
+    relevant = label_matrix([clip.labels for clip in clips], events) > 0
     precisions = np.asarray(ops.average_precision(predictions.scores.T, relevant))
     ap = {event: float(value) for event, value, shown in zip(events, precisions, relevant, strict=True) if shown.any()}
 

@@ -1,9 +1,8 @@
 """A model and videos to scores."""
 
 import contextlib
-import io
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +10,22 @@ import numpy as np
 from evjax import methods
 from evjax.config import to_settings
 from evjax.errors import UnreadableVideo, UserError
+from evjax.features.ready import READY, ready_shapes
 from evjax.io.atomic import check_writable, write_files
 from evjax.io.model_file import load_model
 from evjax.io.sets import read_set
-from evjax.io.tables import write_table
-from evjax.pipeline.checks import input_files
-from evjax.pipeline.describing import Described, Located, locate
-from evjax.pipeline.distances import ROWS, Ruler
-from evjax.pipeline.encoding import VideoEncoder, stack
-from evjax.pipeline.extraction import extract
+from evjax.io.tables import table_bytes
+from evjax.pipeline.checks import check_same_kind, input_files
+from evjax.pipeline.describing import Located, locate
+from evjax.pipeline.distances import Ruler
+from evjax.pipeline.encoding import VideoEncoder, by_channel
+from evjax.pipeline.extraction import Outcome, extract
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Location, Runtime
+from evjax.pipeline.study import likeliest
 from evjax.records import BACKGROUND, Clip, Model, Predictions, VideoSet
+
+_BATCH = 128  # Clips whose encodings are held at once.
 
 
 def predict(
@@ -45,6 +48,7 @@ def predict(
         raise UserError("name at least one video, folder or list to predict")
     loaded, runtime = as_model(model), Runtime.of(cache, workers)
     videos = [read_set(location, labels=False, must_exist=False) for location in sets]
+    check_fits(loaded, videos)
     if out is not None:
         check_writable(Path(out), inputs(model, videos))
     clips = [clip for each in videos for clip in each.clips]
@@ -68,6 +72,10 @@ def as_model(model: Model | Location) -> Model:
     return model if isinstance(model, Model) else load_model(model)
 
 
+def check_fits(model: Model, sets: Sequence[VideoSet]) -> None:
+    check_same_kind(sets, ready_shapes(model.vocabularies.get(READY, {})), "the model")
+
+
 def inputs(model: Model | Location, sets: Sequence[VideoSet]) -> list[Path]:
     return input_files(sets) + ([] if isinstance(model, Model) else [Path(model)])
 
@@ -75,31 +83,32 @@ def inputs(model: Model | Location, sets: Sequence[VideoSet]) -> list[Path]:
 def score(
     model: Model, clips: Sequence[Clip], located: Iterable[Located | UnreadableVideo], runtime: Runtime
 ) -> Predictions:
-    """Holds the encodings of only a few clips at once."""
     settings = to_settings(model.settings)
     encoder = VideoEncoder(model.vocabularies, settings, runtime.cache)
     ruler = Ruler(model.support, model.metrics, settings.pyramid)
     scores = np.full((len(clips), len(model.events)), np.nan, np.float32)
     unreadable = []
+
+    def encoded(outcomes: Iterable[Outcome]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+        for row, outcome in enumerate(progress(outcomes, len(clips), "Scoring videos")):
+            if isinstance(outcome, UnreadableVideo):
+                unreadable.append(str(outcome))
+                continue
+            if outcome.warning:
+                log.warning("%s: %s", outcome.located.clip.path, outcome.warning)
+            yield row, encoder(outcome)
+
     with contextlib.closing(extract(located, len(clips), settings, runtime)) as outcomes:
-        numbered = enumerate(progress(outcomes, len(clips), "Scoring videos"))
-        while batch := list(itertools.islice(numbered, ROWS)):
-            unreadable += [str(outcome) for _, outcome in batch if isinstance(outcome, UnreadableVideo)]
-            if read := {row: outcome for row, outcome in batch if isinstance(outcome, Described)}:
-                distances = ruler.strip(stack([encoder(video) for video in read.values()]))
-                scores[list(read)] = methods.decision_values(model.classifier, distances)
-            for video in read.values():
-                if video.warning:
-                    log.warning("%s: %s", video.located.clip.path, video.warning)
-    return Predictions(model.events, tuple(clips), scores, _labels(model, scores), tuple(unreadable))
-
-
-def _labels(model: Model, scores: np.ndarray) -> tuple[str, ...]:
-    """`background` needs examples: without them, a model cannot know what none of the events looks like."""
-    floor = 0 if any(BACKGROUND in video.labels for video in model.videos) else -np.inf
-    return tuple(
-        "" if np.isnan(row).any() else model.events[row.argmax()] if row.max() > floor else BACKGROUND for row in scores
+        stream = encoded(outcomes)
+        while batch := dict(itertools.islice(stream, _BATCH)):
+            distances = ruler(by_channel(list(batch.values())), quiet=True)
+            scores[list(batch)] = methods.decision_values(model.classifier, distances)
+    named = likeliest(scores, any(BACKGROUND in video.labels for video in model.videos))
+    labels = (
+        "" if np.isnan(row).any() else (*model.events, BACKGROUND)[best]
+        for row, best in zip(scores, named, strict=True)
     )
+    return Predictions(model.events, tuple(clips), scores, tuple(labels), tuple(unreadable))
 
 
 def predictions_csv(predictions: Predictions) -> bytes:
@@ -110,6 +119,4 @@ def predictions_csv(predictions: Predictions) -> bytes:
         [clip.name, label, *(score if label else None for score in scores), *(clip.start, clip.end) * has_spans]
         for clip, label, scores in zip(predictions.clips, predictions.labels, predictions.scores, strict=True)
     )
-    text = io.StringIO(newline="")
-    write_table(text, header, rows)
-    return text.getvalue().encode(errors="surrogateescape")
+    return table_bytes(header, rows)

@@ -2,23 +2,23 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from evjax import methods
 from evjax.config.settings import Settings
-from evjax.errors import UserError
 from evjax.io.atomic import check_writable
 from evjax.io.model_file import save_model
 from evjax.io.sets import read_set, unify_labels
-from evjax.pipeline.checks import check_labelled, check_learnable, events_of, input_files
+from evjax.pipeline.checks import check_labelled, check_learnable, checked_events, input_files
 from evjax.pipeline.corpus import Corpus, encode_corpus
+from evjax.pipeline.describing import group_numbers
 from evjax.pipeline.distances import all_distances
 from evjax.pipeline.progress import log
 from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
-from evjax.records import BACKGROUND, Clip, Model, Problem, TrainingVideo, VideoSet
+from evjax.pipeline.study import label_matrix
+from evjax.records import Model, Problem, TrainingVideo, VideoSet
 
 
 def train(
@@ -45,7 +45,9 @@ def train(
     settings, runtime = settings_of(config), Runtime.of(cache, workers)
     others, own = read_labelled(source, target)
     pile = None if unlabeled is None else read_set(unlabeled, labels=False)
-    events = _events(others, own, settings)
+    events = checked_events(others, own)
+    if settings.method == "svm_t":
+        check_learnable(own.name, own.clips, events)
     if out is not None:
         check_writable(Path(out), input_files([each for each in (others, own, pile) if each]))
     corpus = encode_corpus(others, own, pile, settings, runtime)
@@ -63,47 +65,24 @@ def read_labelled(source: Location | None, target: Location) -> tuple[VideoSet |
     return next(iter(others), None), own
 
 
-def _events(source: VideoSet | None, target: VideoSet, settings: Settings) -> tuple[str, ...]:
-    clips = (*(source.clips if source else ()), *target.clips)
-    events = events_of(clips)
-    for each in filter(None, (target, source)):
-        if untaught := [folder for folder in each.empty_folders if folder not in (*events, BACKGROUND)]:
-            raise UserError(f"{each.name}: the event {untaught[0]!r} has no training video; fill or remove its folder")
-    check_learnable(target.name, target.clips if settings.method == "svm_t" else clips, events)
-    for one, other in ((source, target), (target, source)):
-        if one and other and (alone := sorted(set(events) - set(events_of(other.clips)))):
-            log.warning("%s has no video of %s; only %s teaches it", other.name, ", ".join(alone), one.name)
-    return events
-
-
-def label_matrix(clips: Sequence[Clip], events: Sequence[str]) -> np.ndarray:
-    """[events, clips] of +-1."""
-    return np.array([[1 if event in clip.labels else -1 for clip in clips] for event in events], np.float32)
-
-
-def group_numbers(clips: Sequence[Clip]) -> np.ndarray:
-    """A clip without a group shares one only with other spans of its file."""
-    numbers: dict[str | Path, int] = {}
-    return np.array([numbers.setdefault(clip.group or clip.path, len(numbers)) for clip in clips])
-
-
 def _fit(corpus: Corpus, events: tuple[str, ...], settings: Settings, runtime: Runtime) -> Model:
-    videos = [video for each in corpus.labelled for video in each.videos]
+    videos, is_target = corpus.labelled_videos
     clips = [video.clip for video in videos]
     check_learnable("the readable videos", clips, events)
-    is_target = np.arange(len(clips)) >= len(clips) - len(corpus.target.videos)
+    labels = label_matrix([clip.labels for clip in clips], events)
     sets = [each.channels for each in (*corpus.labelled, corpus.unlabeled) if each]
     distances = all_distances(sets, corpus.metrics, settings.pyramid, runtime.cache)
-    fit = methods.fit(Problem(distances, label_matrix(clips, events), is_target, group_numbers(clips)), settings)
+    fit = methods.fit(Problem(distances, labels, is_target, group_numbers(videos)), settings)
     for line in fit.warnings:
         log.warning(line)
 
+    pooled = {channel: [encoding for each in sets for encoding in each[channel]] for channel in corpus.metrics}
     used = np.flatnonzero(fit.classifier.coef.any(axis=(0, 1)))
     return Model(
         settings=json.loads(json.dumps(dataclasses.asdict(settings))),  # As it will come back from a file.
         events=events,
         vocabularies=corpus.vocabularies,
-        support={channel: np.concatenate([each[channel] for each in sets])[used] for channel in corpus.metrics},
+        support={channel: [encodings[video] for video in used] for channel, encodings in pooled.items()},
         metrics=corpus.metrics,
         classifier=dataclasses.replace(fit.classifier, coef=fit.classifier.coef[:, :, used]),
         videos=tuple(

@@ -5,7 +5,9 @@ import tracemalloc
 
 import loky
 import numpy as np
+import ot
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score
 
 import evjax
@@ -160,6 +162,14 @@ def test_memory_does_not_grow_with_a_videos_length(tmp_path, small_config):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_sets_of_unequal_size_are_compared_as_they_would_be_alone(tmp_path):
+    rng = np.random.default_rng(0)
+    videos = [rng.random((1, size, 5), "f4") for size in (3, 1, 4, 1, 3)]
+    (distances,) = all_distances([{"a": videos}], {"a": "emd"}, Pyramid(), Cache(tmp_path))
+    expected = [[ot.emd2([], [], cdist(x[0], y[0])) for y in videos] for x in videos]
+    np.testing.assert_allclose(distances, expected, rtol=2e-3)
 
 
 def test_tiled_and_cached_distances_equal_the_ops(tmp_path):

@@ -1,0 +1,125 @@
+"""Every method on the user's data, over random rounds."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from evjax.config import to_settings
+from evjax.config.settings import Settings
+from evjax.errors import UserError
+from evjax.io.atomic import check_writable, write_files
+from evjax.io.tables import table_bytes
+from evjax.methods import METHODS
+from evjax.pipeline.checks import and_more, check_learnable, checked_events, events_of, input_files
+from evjax.pipeline.corpus import Corpus, encode_corpus
+from evjax.pipeline.describing import group_numbers
+from evjax.pipeline.distances import all_distances
+from evjax.pipeline.progress import log
+from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
+from evjax.pipeline.study import Round, Study, compare_methods, draw_rounds, label_matrix, numbered, with_source
+from evjax.pipeline.train import read_labelled
+from evjax.records import Comparison
+from evjax.report.comparison import comparison_figure, comparison_page
+
+OUTPUTS = ("metrics.json", "results.csv", "map.png", "report.html")
+
+
+def compare(
+    target: Location,
+    source: Location,
+    *,
+    shots: int = 3,
+    rounds: int = 5,
+    methods: Sequence[str] | None = None,
+    config: Config = "default",
+    out: Location | None = None,
+    cache: Location | None = None,
+    workers: int | None = None,
+) -> Comparison:
+    """Runs the protocol of Duan et al.: each round labels a few target videos, and tests on the other groups.
+
+    Args:
+        target: A labelled set of your own videos, with more than `shots` for each event.
+        source: As for `train`.
+        shots: Labelled target videos for each event.
+        rounds: Random splits.
+        methods: Values of the setting `method`; by default all of them.
+        config: As for `train`.
+        out: A folder for `metrics.json`, `results.csv`, `map.png` and `report.html`.
+        cache: As for `train`.
+        workers: As for `train`.
+    """
+    settings, runtime = settings_of(config), Runtime.of(cache, workers)
+    variants = method_variants(settings, methods)
+    others, own = read_labelled(source, target)
+    assert others
+    events = checked_events(others, own)
+    check_learnable(own.name, own.clips, events_of(own.clips))
+    groups = numbered(clip.group or index for index, clip in enumerate(own.clips))
+    draw_rounds(label_matrix([clip.labels for clip in own.clips], events), groups, events, shots, rounds, settings.seed)
+    for name in OUTPUTS if out is not None else ():
+        check_writable(Path(out or "", name), input_files([others, own]))
+
+    study = study_of(encode_corpus(others, own, None, settings, runtime), events, settings, runtime)
+    comparison = compare_methods(study, study_rounds(study, shots, rounds, settings.seed), variants)
+    if out is not None:
+        _write(comparison, f"{others.name} to {own.name}, {shots} labelled target videos an event", Path(out))
+    return comparison
+
+
+def method_variants(settings: Settings, methods: Sequence[str] | None = None) -> dict[str, Settings]:
+    return {method: to_settings(dataclasses.asdict(settings) | {"method": method}) for method in methods or METHODS}
+
+
+def study_of(corpus: Corpus, events: tuple[str, ...], settings: Settings, runtime: Runtime) -> Study:
+    videos, is_target = corpus.labelled_videos
+    return Study(
+        all_distances([each.channels for each in corpus.labelled], corpus.metrics, settings.pyramid, runtime.cache),
+        tuple(corpus.metrics),
+        events,
+        label_matrix([video.clip.labels for video in videos], events),
+        is_target,
+        group_numbers(videos),
+    )
+
+
+def study_rounds(study: Study, shots: int, rounds: int, seed: int) -> list[Round]:
+    """Random rounds. A source video sits out a round in which its group is tested."""
+    own, groups = study.is_target, study.groups
+    drawn = with_source(draw_rounds(study.labels[:, own], groups[own], study.events, shots, rounds, seed), own)
+    if shared := np.isin(groups[~own], groups[own]).sum():
+        if shared == np.sum(~own):
+            raise UserError("every source video shares a file or a group with the target; give them different groups")
+        log.warning(
+            "a source video%s shares a file or a group with the target, and is left out when that is tested",
+            and_more(shared),
+        )
+    return [Round(labelled[~np.isin(groups[labelled], groups[test])], test) for labelled, test in drawn]
+
+
+def _write(comparison: Comparison, title: str, folder: Path) -> None:
+    metrics = {
+        method: {
+            "map": maps.mean(),
+            "map_std": maps.std(),
+            "accuracy": accuracy.mean(),
+            "ap": dict(zip(comparison.events, ap.mean(0), strict=True)),
+            "rounds": maps.tolist(),
+        }
+        for method, maps, accuracy, ap in zip(
+            comparison.methods, comparison.maps, comparison.accuracy, comparison.ap, strict=True
+        )
+    }
+    header = ["method", "map", "map_std", "accuracy", *(f"ap_{event}" for event in comparison.events)]
+    rows = [[method, *(row[key] for key in header[1:4]), *row["ap"].values()] for method, row in metrics.items()]
+    figure = comparison_figure(comparison)
+    contents = (
+        json.dumps(metrics, indent=2).encode() + b"\n",
+        table_bytes(header, rows),
+        figure,
+        comparison_page(comparison, title, figure).encode(errors="replace"),
+    )
+    write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)})

@@ -1,0 +1,41 @@
+"""Aligned against unaligned matching, by level and kernel: one SVM on one kernel, with gamma = 1 / mean(D^2).
+
+python -m experiments.alignment --source=SET --target=SET
+"""
+
+import numpy as np
+from absl import app
+
+from evjax import ops
+from evjax.pipeline.study import Round, Study
+from evjax.report.figures import grouped_bars, new_figure
+from experiments import data, options
+
+
+def single_kernel_maps(study: Study, channel: str, split: Round, c: float) -> np.ndarray:
+    """MAP for each family of kernels."""
+    distances, known = study.only([channel]).distances, np.isin(np.arange(len(study.groups)), split.labelled)
+    gamma = 1 / np.mean(distances[0][np.ix_(known, known)] ** 2, keepdims=True)
+    scores = ops.fit_bank_svms(distances, gamma, study.labels * known, c).decision[:, :, split.test]
+    shown = np.broadcast_to(study.labels[:, split.test] > 0, scores.shape)
+    return np.nanmean(ops.average_precision(scores, shown), axis=1)
+
+
+def main(_: list[str]) -> None:
+    maps = {}
+    for matching in ("unaligned", "aligned") if data.TARGET.value else ("",):  # Archives come matched already.
+        settings = options.settings(pyramid__aligned=str(matching == "aligned"))
+        study, rounds = data.load(settings)
+        for channel in study.channels:
+            name = channel if channel.endswith("L0") else f"{channel} {matching}".strip()
+            maps[name] = np.array([single_kernel_maps(study, channel, each, settings.svm.c) for each in rounds]).T
+    names, families = sorted(maps), [family.__name__ for family in ops.KERNEL_FAMILIES]
+
+    figure = new_figure(9)
+    grouped_bars(figure.add_subplot(ylabel="MAP %"), families, names, np.array([maps[name] for name in names]))
+    rows = [[name, *map(options.spread, maps[name])] for name in names]
+    options.publish("alignment", ["Distance", *families], rows, figure)
+
+
+if __name__ == "__main__":
+    app.run(main)
