@@ -34,7 +34,7 @@ def amkl(problem: Problem, settings: Settings) -> Fit:
     return Fit(
         fit.classifier,
         (*svm_warnings("prelearned SVMs", prelearned.converged), *fit.warnings),
-        {**fit.details, "prior_weights": learned.prior_weights},
+        {**fit.details, "prior_weights": np.asarray(learned.prior_weights)},
     )
 
 

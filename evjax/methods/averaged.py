@@ -1,5 +1,7 @@
 """The baselines that fit one SVM for each kernel of the bank, and average them."""
 
+from typing import Any
+
 import jax
 import numpy as np
 
@@ -41,13 +43,12 @@ def asvm(problem: Problem, settings: Settings) -> Fit:
     pooled, videos = training_set(problem), np.flatnonzero(problem.is_target)
     gamma = kernel_widths(pooled.distances, pooled.mask)
     source = bank_svms(pooled._replace(y=pooled.y * pad(~problem.is_target)), gamma, settings)
-    correction = bank_svms(training_set(problem, videos), gamma, settings, offset=pad(source.decision[..., videos]))
-    coef = np.array(source.coef)
+    offset = pad(np.asarray(source.decision)[..., videos])
+    correction = bank_svms(training_set(problem, videos), gamma, settings, offset=offset)
+    coef: Any = np.array(source.coef)
     coef[..., videos] += correction.coef[..., : len(videos)]
-    summed = source._replace(
-        coef=coef, bias=source.bias + correction.bias, converged=source.converged & correction.converged
-    )
-    return _average(problem, gamma, summed)
+    bias, converged = source.bias + correction.bias, source.converged & correction.converged
+    return _average(problem, gamma, source._replace(coef=coef, bias=bias, converged=converged))
 
 
 def bank_svms(videos: TrainingSet, gamma: jax.Array, settings: Settings, **options: np.ndarray) -> Svms:

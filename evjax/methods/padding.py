@@ -8,12 +8,12 @@ from evjax.records import Problem
 
 
 def bucket(count: int) -> int:
-    """The padded size: a multiple of 64, and beyond 256 one of four sizes to each doubling.
+    """The padded size: a multiple of 64, and beyond 512 one of eight sizes to each doubling.
 
     >>> [bucket(count) for count in (1, 64, 65, 300, 924, 1025)]
-    [64, 64, 128, 320, 1024, 1280]
+    [64, 64, 128, 320, 960, 1152]
     """
-    step = max(64, 2 ** count.bit_length() // 8)
+    step = max(64, 2 ** count.bit_length() // 16)
     return max(-(-count // step), 1) * step
 
 

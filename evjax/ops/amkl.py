@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from evjax.ops.amkl_objective import Amkl, Objective, choose, single_precision
+from evjax.ops.amkl_objective import Amkl, Objective, choose
 from evjax.ops.svm import Svms, fit_bank_svms
 
 _RIDGE = 1e-5  # Makes h h' invertible.
@@ -30,9 +30,9 @@ class _Search(NamedTuple):
 
 
 def prelearn(
-    distances: jax.Array,
+    distances: ArrayLike,
     gamma: jax.Array,
-    y: jax.Array,
+    y: ArrayLike,
     c: ArrayLike = 1.0,
     *,
     tol: float = 1e-3,
@@ -94,8 +94,7 @@ def fit_amkl(
     >>> fit.kernel_weights.shape, fit.prior_weights.shape, fit.converged.tolist()
     ((1, 4), (1, 1), [True])
     """
-    arrays = single_precision(distances, gamma, y, mismatch, priors)
-    objective = Objective(*arrays, c, prior_cost, theta, svm_tol, svm_max_steps)
+    objective = Objective(distances, gamma, y, mismatch, priors, c, prior_cost, theta, svm_tol, svm_max_steps)
 
     def run_trial(search: _Search) -> _Search:
         """Tries each event's longest promising stride."""
@@ -106,7 +105,7 @@ def fit_amkl(
         fall = best.value - found.value
         goes_on = active & (fall > tol)
         q = lax.cond(goes_on.any(), lambda: objective.gains(found), lambda: jnp.zeros_like(weights))
-        next_goal, hopeful = jax.vmap(partial(_plan_step, objective.mismatch, theta))(weights, q)
+        next_goal, hopeful = jax.vmap(partial(_plan_step, mismatch.astype(jnp.float32), theta))(weights, q)
         found = found._replace(converged=(fall <= tol) | goes_on & ~hopeful.any(-1))
         advanced = _Search(found, next_goal, hopeful & (goes_on & (found.steps < max_steps))[:, None])
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
-from evjax.ops.amkl_objective import Amkl, Objective, choose, single_precision
+from evjax.ops.amkl_objective import Amkl, Objective, choose
 
 _MEMORY = 10  # A trial is taken if it is no worse than the worst of this many earlier ones.
 _LONGEST_STEP = 1e3  # In widths of the simplex. Beyond it, rounding would swamp the weights.
@@ -54,8 +54,9 @@ def fit_amkl_exact(
     >>> fit.kernel_weights.round(3).tolist(), fit.converged.tolist()
     ([[0.0, 0.0, 1.0, 0.0]], [True])
     """
-    arrays = single_precision(distances, gamma, y, mismatch, priors)
-    objective = Objective(*arrays, c, prior_cost, theta, jnp.minimum(svm_tol, tol / 10), svm_max_steps)
+    objective = Objective(
+        distances, gamma, y, mismatch, priors, c, prior_cost, theta, jnp.minimum(svm_tol, tol / 10), svm_max_steps
+    )
 
     def unfinished(search: _Search) -> jax.Array:
         return ~search.best.converged & (search.best.steps < max_steps) & ~jnp.isnan(search.best.value)
@@ -63,7 +64,7 @@ def fit_amkl_exact(
     def run_trial(search: _Search) -> _Search:
         active = unfinished(search)
         found = objective.step_to(search.trial, search.best, active)
-        gradient = objective.distance(search.trial)[:, None] * objective.mismatch[None] - theta * objective.gains(found)
+        gradient = objective.gradient(found)
         # The simplex is blind to a constant, and without it the projection loses less to rounding.
         gradient -= gradient.min(-1, keepdims=True)
         floor = jnp.maximum(search.floor, found.value - (gradient * search.trial).sum(-1))

@@ -76,11 +76,13 @@ class Objective(NamedTuple):
             max_steps=self.svm_max_steps,
         )
         svm = jax.tree.map(lambda field: field[:, 0], svm)
-        value, steps = self.distance(weights) ** 2 / 2 + self.theta * svm.objective, last.steps + 1
+        value = (self.distance(weights) ** 2 / 2 + self.theta * svm.objective).astype(jnp.float32)
+        steps = last.steps + 1
+        beta = jnp.einsum("enp,en->ep", self.priors, svm.coef, precision="highest") / self.prior_cost
         from_now = jnp.arange(last.objective.shape[1])[None] >= steps[:, None]
         return Amkl(
             kernel_weights=jnp.where(jnp.isnan(value)[:, None], jnp.nan, weights),
-            prior_weights=jnp.einsum("enp,en->ep", self.priors, svm.coef, precision="highest") / self.prior_cost,
+            prior_weights=beta.astype(jnp.float32),
             coef=svm.coef,
             bias=svm.bias,
             objective=jnp.where(from_now, value[:, None], last.objective),
@@ -95,11 +97,12 @@ class Objective(NamedTuple):
 
     def gains(self, fit: Amkl) -> jax.Array:
         """`q_k = 1/2 v' K_k v`, [E, kernels]: how fast J falls with each weight."""
-        return quadratic_forms(self.distances, self.gamma, fit.coef) / 2
+        return quadratic_forms(self.distances, self.gamma, fit.coef).astype(jnp.float32) / 2
 
-
-def single_precision(*arrays: jax.Array) -> tuple[jax.Array, ...]:
-    return tuple(array.astype(jnp.float32) for array in arrays)
+    def gradient(self, fit: Amkl) -> jax.Array:
+        """`h (h.d) - theta q`, [E, kernels]."""
+        pull = self.distance(fit.kernel_weights)[:, None] * self.mismatch[None]
+        return (pull - self.theta * self.gains(fit)).astype(jnp.float32)
 
 
 def choose(condition: jax.Array, if_true: State, if_false: State) -> State:

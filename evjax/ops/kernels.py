@@ -3,6 +3,7 @@
 A bank is described by `gamma` [channels, widths]. Its kernels are ordered by channel, then width, then family.
 """
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -16,20 +17,31 @@ from evjax.ops.tiling import on_cpu
 WIDTH_EXPONENTS = (-3, -2, -1, 0, 1)
 
 
+def _kernel(distances: jax.Array, gamma: jax.Array, family: jax.Array | int) -> jax.Array:
+    """Any of the four families. As one expression, a whole bank is made in one pass."""
+    scaled = jnp.sqrt(gamma) * distances
+    power = jnp.where(family % 2 == 0, scaled**2, scaled)
+    return jnp.where(family < 2, jnp.exp(-power), 1 / (power + 1))
+
+
 def gaussian(distances: jax.Array, gamma: jax.Array) -> jax.Array:
-    return jnp.exp(-gamma * distances**2)
+    """`exp(-g D^2)`."""
+    return _kernel(distances, gamma, 0)
 
 
 def laplacian(distances: jax.Array, gamma: jax.Array) -> jax.Array:
-    return jnp.exp(-jnp.sqrt(gamma) * distances)
+    """`exp(-sqrt(g) D)`."""
+    return _kernel(distances, gamma, 1)
 
 
 def inverse_square(distances: jax.Array, gamma: jax.Array) -> jax.Array:
-    return 1 / (gamma * distances**2 + 1)
+    """`1 / (g D^2 + 1)`."""
+    return _kernel(distances, gamma, 2)
 
 
 def inverse(distances: jax.Array, gamma: jax.Array) -> jax.Array:
-    return 1 / (jnp.sqrt(gamma) * distances + 1)
+    """`1 / (sqrt(g) D + 1)`."""
+    return _kernel(distances, gamma, 3)
 
 
 KERNEL_FAMILIES = (gaussian, laplacian, inverse_square, inverse)
@@ -74,10 +86,8 @@ def kernel_bank(distances: jax.Array, gamma: jax.Array) -> jax.Array:
     [0.018, 0.135, 0.2, 0.333]
     """
     check_bank(distances, gamma)
-    values = [family(distances[:, None, None], gamma[:, :, None, None, None]) for family in KERNEL_FAMILIES]
-    # A selection is vectorised on a CPU, where a stack is not, and is five times as fast.
     family = jnp.arange(len(KERNEL_FAMILIES)).reshape(1, 1, -1, 1, 1)
-    bank = lax.select_n(*jnp.broadcast_arrays(family, *values))
+    bank = _kernel(distances[:, None, None], gamma[:, :, None, None, None], family)
     return bank.reshape(bank_size(gamma), *distances.shape[1:])
 
 
@@ -108,20 +118,30 @@ def mix_kernels(distances: jax.Array, gamma: jax.Array, weights: jax.Array) -> j
     """Weighted sums of the bank, `sum_k weights[e, k] K_k`.
 
     Args:
-        distances: [channels, m, n].
+        distances: [channels, n, n], symmetric.
         gamma: [channels, widths].
         weights: [E, kernels].
 
     Returns:
-        [E, m, n].
+        [E, n, n].
 
     >>> mix_kernels(jnp.ones((1, 1, 1)), jnp.ones((1, 1)), jnp.array([[0.0, 0.0, 1.0, 2.0]])).tolist()
     [[[1.5]]]
     """
     check_bank(distances, gamma)
-    if weights.shape[1:] != (bank_size(gamma),):
-        raise ValueError(f"weights must be [E, {bank_size(gamma)}], not {weights.shape}")
-    return _map_rows(lambda bank: jnp.einsum("ek,kmn->emn", weights, bank, precision="highest"), distances, gamma)
+    n = distances.shape[1]
+    if weights.shape[1:] != (bank_size(gamma),) or distances.shape[2] != n:
+        raise ValueError(
+            f"weights must be [E, {bank_size(gamma)}] and distances square, not {weights.shape} and {distances.shape}"
+        )
+
+    def write(mixed: jax.Array, bank: jax.Array, top: jax.Array, left: jax.Array) -> jax.Array:
+        tile, first = jnp.einsum("ek,kmn->emn", weights, bank, precision="highest"), jnp.zeros_like(top)
+        mixed = lax.dynamic_update_slice(mixed, tile.mT, (first, left, top))
+        return lax.dynamic_update_slice(mixed, tile, (first, top, left))
+
+    dtype = jnp.result_type(distances, gamma, weights, float)
+    return _fold_upper_tiles(write, jnp.zeros((len(weights), n, n), dtype), distances, gamma)
 
 
 @jax.jit
@@ -129,7 +149,7 @@ def quadratic_forms(distances: jax.Array, gamma: jax.Array, vectors: jax.Array) 
     """`v' K_k v` for each vector and each kernel of the bank.
 
     Args:
-        distances: [channels, n, n].
+        distances: [channels, n, n], symmetric.
         gamma: [channels, widths].
         vectors: [E, n].
 
@@ -142,26 +162,45 @@ def quadratic_forms(distances: jax.Array, gamma: jax.Array, vectors: jax.Array) 
     check_bank(distances, gamma)
     if vectors.ndim != 2 or distances.shape[1:] != (vectors.shape[1],) * 2:
         raise ValueError(f"vectors {vectors.shape} must be [E, n] for distances [channels, n, n] {distances.shape}")
-    products = _map_rows(lambda bank: jnp.einsum("kmn,en->kme", bank, vectors, precision="highest"), distances, gamma)
-    return jnp.einsum("kme,em->ek", products, vectors, precision="highest")
+
+    def add(forms: jax.Array, bank: jax.Array, top: jax.Array, left: jax.Array) -> jax.Array:
+        side = bank.shape[1]
+
+        def part(start: jax.Array) -> jax.Array:
+            """The vectors along one side of the tile, less what a tile that was moved back shares with another."""
+            is_new = jnp.arange(side) >= start + side - vectors.shape[1]
+            return jnp.where(is_new[None], lax.dynamic_slice_in_dim(vectors, start, side, 1), 0)
+
+        products = jnp.einsum("kmn,en->kme", bank, part(left), precision="highest")
+        return forms + jnp.where(top == left, 1, 2) * (products * part(top).T[None]).sum(1).T
+
+    dtype = jnp.result_type(distances, gamma, vectors, float)
+    return _fold_upper_tiles(add, jnp.zeros((len(vectors), bank_size(gamma)), dtype), distances, gamma)
 
 
-def _map_rows(reduce: Callable[[jax.Array], jax.Array], distances: jax.Array, gamma: jax.Array) -> jax.Array:
-    """Applies `reduce`, [kernels, rows, n] -> [a, rows, b], to a few rows of the bank at a time."""
-    _, m, n = distances.shape
-    budget = 2**20 if on_cpu() else 2**27  # Entries: a CPU wants them to stay in its cache.
-    tiles = -(-m // max(budget // (bank_size(gamma) * n), 1))
-    rows = -(-m // tiles)
+def _fold_upper_tiles(
+    update: Callable[[jax.Array, jax.Array, jax.Array, jax.Array], jax.Array],
+    total: jax.Array,
+    distances: jax.Array,
+    gamma: jax.Array,
+) -> jax.Array:
+    """Applies `total = update(total, bank, top, left)` to each square tile of the bank on or above the diagonal.
 
-    def tile(index: jax.Array | int) -> jax.Array:
-        return reduce(kernel_bank(lax.dynamic_slice_in_dim(distances, index * rows, rows, 1), gamma))
+    A last tile that would overhang is moved back from `top` or `left`, as every dynamic slice is.
+    """
+    channels, n, _ = distances.shape
+    budget = 3 * 2**18 if on_cpu() else 2**27  # Entries: a CPU wants them to stay in its cache.
+    tiles = math.ceil(n / math.sqrt(budget / bank_size(gamma)))
+    side = min(16 * math.ceil(n / tiles / 16), n)  # Whole SIMD registers.
+    corners = side * np.stack(np.triu_indices(math.ceil(n / side)), 1).astype(np.int32)
+    gamma = gamma + 0 * distances.sum()  # A NaN below the diagonal must show too.
 
-    def write(index: jax.Array, out: jax.Array) -> jax.Array:
-        # A last tile that would overhang is moved back, by the read and the write alike.
-        return lax.dynamic_update_slice_in_dim(out, tile(index), index * rows, 1)
+    def visit(total: jax.Array, corner: jax.Array) -> tuple[jax.Array, None]:
+        top, left = corner
+        tile = lax.dynamic_slice(distances, (jnp.zeros_like(top), top, left), (channels, side, side))
+        return update(total, kernel_bank(tile, gamma), top, left), None
 
-    like = jax.eval_shape(tile, 0)
-    return lax.fori_loop(0, tiles, write, jnp.zeros((like.shape[0], m, like.shape[2]), like.dtype))
+    return lax.scan(visit, total, jnp.asarray(corners))[0]
 
 
 @jax.jit
@@ -216,7 +255,7 @@ def kernel_scores(
 
     def add(k: jax.Array, scores: jax.Array) -> jax.Array:
         chosen = distances.astype(scores.dtype).at[channel[k]].get(mode="fill")  # NaN for a missing channel.
-        kernel = lax.switch(family[k], KERNEL_FAMILIES, chosen, gamma[k])
+        kernel = _kernel(chosen, gamma[k], family[k])
         return scores + jnp.matmul(kernel, coef[k].T, precision="highest")
 
     dtype = jnp.result_type(distances, gamma, coef, bias)

@@ -52,14 +52,14 @@ def solve(
     Returns the new variables, and the steps that each problem took.
     """
     batch = min(len(which), _CPU_BATCH) if on_cpu() else len(which)
-    take_steps = jax.vmap(partial(_take_steps, lax.collapse(kernels, 0, 2), tol))
-    first_rows, diagonals = which * kernels.shape[1], jnp.diagonal(kernels, axis1=1, axis2=2)[which]
+    take_steps = jax.vmap(partial(_take_steps, kernels, tol))
+    diagonals = jnp.diagonal(kernels, axis1=1, axis2=2)[which]
 
     def play_round(state: tuple[Duals, jax.Array, jax.Array]) -> tuple[Duals, jax.Array, jax.Array]:
         duals, steps, unfinished = state
         _, chosen = lax.top_k(unfinished.astype(jnp.float32), batch)
         allowed = jnp.where(unfinished, max_steps - steps, 0)
-        inputs = jax.tree.map(lambda field: _pick(field, chosen), (first_rows, diagonals, duals, allowed))
+        inputs = jax.tree.map(lambda field: _pick(field, chosen), (which, diagonals, duals, allowed))
         after, taken = take_steps(*inputs)
         duals = duals._replace(
             coef=duals.coef.at[chosen].set(after.coef), residual=duals.residual.at[chosen].set(after.residual)
@@ -72,9 +72,9 @@ def solve(
 
 
 def _take_steps(
-    rows: jax.Array, tol: jax.Array, first_row: jax.Array, diagonal: jax.Array, duals: Duals, allowed: jax.Array
+    kernels: jax.Array, tol: jax.Array, which: jax.Array, diagonal: jax.Array, duals: Duals, allowed: jax.Array
 ) -> tuple[Duals, jax.Array]:
-    """One round of one problem, whose kernel starts at `rows[first_row]`.
+    """One round of one problem, whose kernel is `kernels[which]`.
 
     Each step moves weight to variable i from variable j, chosen as LIBSVM does (Fan, Chen and Lin, 2005).
     """
@@ -84,7 +84,7 @@ def _take_steps(
     def step(_: jax.Array, state: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array, jax.Array]:
         coef, residual, taken = state
         i = _near_argmax(residual - highest, coef < duals.upper)
-        row = _pick(rows, first_row + i)
+        row = _pick(kernels, (which, i))
         slopes = _pick(residual, i) - residual
         gains = slopes**2 / _floored(_pick(diagonal, i) + diagonal - 2 * row)
         j = _near_argmax(gains, (coef > duals.lower) & (slopes > tol))
@@ -95,7 +95,7 @@ def _take_steps(
         slope = pair.residual[0] - pair.residual[1]
         moved, length = _move(pair, jnp.where((slope > tol) & (taken < allowed), slope / curvature, 0))
         coef = coef.at[ij].set(moved, mode="promise_in_bounds", wrap_negative_indices=False)
-        return coef, residual - length * (row - _pick(rows, first_row + j)), taken + (length > 0)
+        return coef, residual - length * (row - _pick(kernels, (which, j))), taken + (length > 0)
 
     coef, residual, taken = lax.fori_loop(0, _ROUND_STEPS, step, (duals.coef, duals.residual, jnp.int32(0)))
     return duals._replace(coef=coef, residual=residual), taken
@@ -114,7 +114,7 @@ def _floored(curvature: jax.Array) -> jax.Array:
     return jnp.where(curvature > _LEAST_CURVATURE, curvature, _LEAST_CURVATURE)
 
 
-def _pick(array: jax.Array, index: jax.Array) -> jax.Array:
+def _pick(array: jax.Array, index: jax.Array | tuple[jax.Array, jax.Array]) -> jax.Array:
     """`array[index]`, with no code for bad indices: it would be most of a step's compile time."""
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 

@@ -157,7 +157,7 @@ def _fit_bank_svms(
         raise ValueError(f"distances must be [channels, n, n] for y [E, n], not {distances.shape} for {y.shape}")
 
     def solve(distances: jax.Array, gamma: jax.Array, offset: jax.Array, start: jax.Array | None) -> Svms:
-        kernels = kernel_bank(distances, gamma) * (1 + jnp.maximum(domain[:, None] * domain[None], 0))[None]
+        kernels = kernel_bank(distances, gamma) * jnp.where(domain[:, None] * domain[None] > 0, 2, 1)[None]
         return fit_svm(kernels, y, c, offset=offset, start=start, tol=tol, max_steps=max_steps)
 
     if not on_cpu() and bank_size(gamma) * distances[0].size <= _MOST_BANK_ENTRIES:

@@ -6,7 +6,7 @@ from evjax.ops import kernels
 from experiments.references import amkl as reference
 from experiments.references.problems import two_domains
 
-N = 211  # Enough for several tiles of rows, the last of which overhangs.
+N = 211  # Enough for several tiles, the last of which overhangs.
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +49,17 @@ def test_tiled_products_match_the_whole_bank(distances, gamma, bank):
     )
     forms = np.einsum("em,kmn,en->ek", vectors, bank, vectors)
     np.testing.assert_allclose(kernels.quadratic_forms(distances, gamma, vectors), forms, rtol=1e-4, atol=1e-3)
+
+
+def test_a_nan_in_a_tile_that_is_skipped_still_shows(distances, gamma):
+    spoilt = distances.copy()
+    spoilt[0, -1, 0] = np.nan
+    assert np.isnan(kernels.quadratic_forms(spoilt, gamma, np.ones((3, N)))).all()
+
+
+def test_each_family_is_its_place_in_the_bank(distances, gamma, bank):
+    for family, expected in zip(kernels.KERNEL_FAMILIES, bank[:4], strict=True):
+        np.testing.assert_allclose(family(distances[0], gamma[0, 0]), expected, atol=1e-5)
 
 
 def test_mismatch_leaves_out_padding_and_is_zero_without_a_source(distances, gamma, bank):

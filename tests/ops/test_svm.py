@@ -149,3 +149,9 @@ def test_a_bank_is_solved_however_it_is_cut(on_cpu, monkeypatch):
 def test_wrong_shapes(shapes):
     with pytest.raises(ValueError, match=r"must be|broadcast"):
         fit_svm(*map(np.ones, shapes))
+
+
+@pytest.mark.parametrize("wrong", [{"offset": np.zeros((1, 3))}, {"domain": np.ones(2)}])
+def test_a_banks_offset_and_domain_must_fit_it(wrong):
+    with pytest.raises(ValueError, match="must be"):
+        fit_bank_svms(np.ones((1, 3, 3)), np.ones((1, 5)), np.ones((1, 3)), **wrong)
