@@ -42,3 +42,10 @@ def generated(sizes: Iterable[int], seed: int = 0) -> list[np.ndarray]:
         return (counts / counts.sum(1, keepdims=True)).astype(np.float32)
 
     return [video(frames) for frames in sizes]
+
+
+def padded(sets: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The blocks `[sets, longest, WORDS]`, and their weights `[sets, longest]`."""
+    sizes = np.array([len(blocks) for blocks in sets])
+    blocks = np.stack([np.pad(blocks, ((0, sizes.max() - len(blocks)), (0, 0))) for blocks in sets])
+    return blocks, (np.arange(sizes.max()) < sizes[:, None]).astype(np.float32)

@@ -1,8 +1,7 @@
 """The earth mover's distance, for many problems at once."""
 
 import functools
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -13,11 +12,12 @@ from jax.typing import ArrayLike
 from evjax.ops import tiling
 from evjax.ops.assignment import Solver, check_solver
 from evjax.ops.transport import closed_form, simplex, sinkhorn, with_ott
-from evjax.ops.transport.problems import Estimate, Problems
+from evjax.ops.transport.problems import Estimate, Problems, mean_cost
 
 _Solve = Callable[[Problems, jax.Array], Estimate]  # From the problems and row potentials to start at.
 
-_MOST_COSTS_FOR_SIMPLEX_ALONE = 16
+_CACHED_COSTS = 2**16
+_MOST_COSTS_FOR_SIMPLEX_ALONE = 64
 _MOST_POINTS_WITHOUT_OTT = 512
 
 
@@ -68,12 +68,10 @@ def emd(
     cost = cost.reshape(-1, height, width)
     if height > width:
         cost, a, b = cost.mT, b, a
+    if not len(cost):
+        return Transport(jnp.zeros(batch, cost.dtype), jnp.zeros(batch, cost.dtype), jnp.ones(batch, bool))
 
-    count = math.prod(batch)
-    nothing = jnp.zeros(count, cost.dtype)
-    estimate = Estimate(nothing, nothing, jnp.zeros(count, bool), jnp.zeros_like(a))
-    for solve in _solvers(*cost.shape[1:], solver, jnp.asarray(tol, cost.dtype)) if count else ():
-        estimate = _solve_pending(solve, cost, a, b, estimate)
+    estimate = _solve(Problems(cost, a, b), jnp.asarray(tol, cost.dtype), solver)
     converged = estimate.converged & ~jnp.isnan(estimate.cost)
     return Transport(*(array.reshape(batch) for array in (estimate.cost, estimate.gap, converged)))
 
@@ -85,54 +83,54 @@ def _as_weights(weights: ArrayLike | None, shape: tuple[int, ...], dtype: jnp.dt
     return jnp.broadcast_to(weights, shape)
 
 
-def _solvers(height: int, width: int, solver: Solver, tol: jax.Array) -> list[_Solve]:
-    """The solvers to try in turn, for `height <= width`."""
-    exact = functools.partial(simplex.solve, tol=tol)
-    warm, cold = (functools.partial(with_ott.cool, tol=tol, stages=stages) for stages in (range(8), range(6, 18)))
-    if solver == "ott":
-        return [warm, cold]
-    if height > 1 and height + width > _MOST_POINTS_WITHOUT_OTT:
-        return [warm, exact]
-    if height <= 2:
-        return [lambda problems, _: closed_form.solve(problems)]
-    if height * width <= _MOST_COSTS_FOR_SIMPLEX_ALONE:
-        return [exact]
-    return [lambda problems, _: sinkhorn.solve(problems, tol), exact]
-
-
 def _lanes(costs: int) -> int:
     """How many problems with so many costs each are solved side by side."""
-    if not tiling.on_cpu():
-        return max(2**26 // costs, 1)
-    return min(max(2**17 // costs // 16 * 16, 2**18 // costs and 16, 1), 256)
+    return min(max(_CACHED_COSTS // costs, 1), 512) if tiling.on_cpu() else max(2**26 // costs, 1)
 
 
-def _solve_pending(solve: _Solve, cost: jax.Array, a: jax.Array, b: jax.Array, estimate: Estimate) -> Estimate:
-    """Gathers the problems that have not converged into blocks, and solves those. Problems lie along the first axis."""
-    count = len(cost)
-    lanes = min(_lanes(cost[0].size), count)
+def _solve(problems: Problems, tol: jax.Array, solver: Solver) -> Estimate:
+    """Tries ever stronger solvers, each on what the one before left. For H <= I."""
+    count, height, width = problems.cost.shape
+    nothing = jnp.zeros(count, problems.cost.dtype)
+    estimate = Estimate(nothing, nothing, jnp.zeros(count, bool), jnp.zeros_like(problems.a))
+
+    def in_rounds(solve: Callable[..., Estimate], rounds: Sequence[NamedTuple]) -> Estimate:
+        def run(estimate: Estimate, schedule: NamedTuple) -> tuple[Estimate, None]:
+            return _solve_pending(lambda *block: solve(*block, tol, schedule), problems, estimate), None
+
+        return lax.scan(run, estimate, jax.tree.map(lambda *values: jnp.array(values), *rounds))[0]
+
+    if solver == "ott":
+        return in_rounds(with_ott.solve, with_ott.ROUNDS)
+    if height > 1 and height + width > _MOST_POINTS_WITHOUT_OTT:
+        estimate = in_rounds(with_ott.solve, with_ott.ROUNDS[:1])
+    elif height <= 2:
+        return _solve_pending(lambda block, _: closed_form.solve(block), problems, estimate)
+    elif height * width > _MOST_COSTS_FOR_SIMPLEX_ALONE:
+        estimate = in_rounds(sinkhorn.solve, sinkhorn.ROUNDS)
+    return _solve_pending(functools.partial(simplex.solve, tol=tol), problems, estimate)
+
+
+def _solve_pending(solve: _Solve, problems: Problems, estimate: Estimate) -> Estimate:
+    """Gathers the problems that have not converged into blocks, and solves those."""
+    count = len(problems.cost)
+    lanes = min(_lanes(problems.cost[0].size), count)
     pending = ~estimate.converged
     queue = jnp.flatnonzero(pending, size=count + -count % lanes, fill_value=count)
 
     def solve_block(block: jax.Array, estimate: Estimate) -> Estimate:
         chosen = lax.dynamic_slice_in_dim(queue, block * lanes, lanes)
         source = jnp.where(chosen < count, chosen, chosen[0])  # Spare lanes repeat a problem, and are then dropped.
-        *parts, start = (jnp.moveaxis(array[source], 0, -1) for array in (cost, a, b, estimate.u))
-        better = _solve_valid(solve, Problems(*parts), start)
-        return jax.tree.map(lambda array, part: array.at[chosen].set(part.T, mode="drop"), estimate, better)
+        better = _solve_valid(solve, *jax.tree.map(lambda array: array[source], (problems, estimate.u)))
+        return jax.tree.map(lambda array, part: array.at[chosen].set(part, mode="drop"), estimate, better)
 
     return lax.fori_loop(0, -(-pending.sum() // lanes), solve_block, estimate)
 
 
 def _solve_valid(solve: _Solve, raw: Problems, start: jax.Array) -> Estimate:
     """Normalises the weights and clears the padding. Invalid problems give NaN, and are marked as finished."""
-    a, b = raw.a / raw.a.sum(0), raw.b / raw.b.sum(0)
-    cost = jnp.where((a > 0)[:, None] & (b > 0)[None], raw.cost, 0)
-    valid = jnp.isfinite(cost.sum(1).sum(0) + a.sum(0) + b.sum(0)) & (raw.a.min(0) >= 0) & (raw.b.min(0) >= 0)
-    result = solve(Problems(cost, a, b), start)
-    return Estimate(
-        jnp.where(valid, result.cost, jnp.nan),
-        jnp.where(valid, result.gap, jnp.nan),
-        result.converged | ~valid,
-        result.u,
-    )
+    a, b = (jnp.where(w < 0, jnp.nan, w) / w.sum(1, keepdims=True) for w in (raw.a, raw.b))
+    problems = Problems(jnp.where((a > 0)[:, :, None] & (b > 0)[:, None], raw.cost, 0), a, b)
+    valid = jnp.isfinite(mean_cost(problems))
+    cost, gap, converged, u = solve(problems, jnp.where(jnp.isfinite(start), start, 0))
+    return Estimate(jnp.where(valid, cost, jnp.nan), jnp.where(valid, gap, jnp.nan), converged | ~valid, u)

@@ -108,5 +108,5 @@ def transport_problems(x: Sets, y: Sets) -> tuple[jax.Array, jax.Array, jax.Arra
 def _cleared(sets: Sets) -> Sets:
     """Zeroes the padding, and gives each empty set one of those blocks."""
     blocks, weights = sets
-    stands_in = (weights == 0).all(-1, keepdims=True) & (jnp.arange(weights.shape[-1]) == 0)
+    stands_in = (weights == 0).all(-1, keepdims=True) & (jnp.arange(weights.shape[-1]) == 0)[None]
     return Sets(jnp.where(weights[..., None] == 0, 0, blocks.astype(weights.dtype)), jnp.where(stands_in, 1, weights))

@@ -1,45 +1,67 @@
-"""A fixed, short run of Sinkhorn's algorithm, which settles most problems whose costs are alike in size."""
+"""A short run of Sinkhorn's algorithm, which settles most problems whose costs are alike in size."""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from evjax.ops.transport.problems import Estimate, Problems, certify, dual_value, feasible_potentials, without_padding
+from evjax.ops.transport.problems import (
+    Estimate,
+    Problems,
+    certify,
+    column_sums,
+    dual_value,
+    feasible_potentials,
+    mean_cost,
+    row_sums,
+    without_padding,
+)
 
-_STAGES = 4
-_STEPS = 8
-_FIRST = 0.25
-_LAST = 1.0
-_FALL = 100.0
+_COLDEST_START = 0.05  # Of the mean reduced cost. Any colder, and the kernel underflows before weight can move.
 
 
-def solve(problems: Problems, tol: jax.Array) -> Estimate:
-    """Lowers the temperature in stages, from the size of a typical reduced cost to the error that is allowed."""
+class Schedule(NamedTuple):
+    stages: int  # Each is at half the temperature of the one before, which squares the kernel.
+    steps: int  # In each stage.
+    last: float  # The last temperature, as a share of the error allowed.
+
+
+ROUNDS = Schedule(3, 3, 1.0), Schedule(3, 6, 0.7), Schedule(5, 10, 0.35)
+
+
+def solve(problems: Problems, start: jax.Array, tol: jax.Array, schedule: Schedule) -> Estimate:
+    """Follows the schedule from the row potentials `start`."""
     cost, a, b = problems
-    tiny = jnp.finfo(cost.dtype).tiny
-    u, v = feasible_potentials(problems, jnp.zeros_like(a))
+    stages, steps, last = schedule
+    u, v = feasible_potentials(problems, start)
     lower = dual_value(problems, u, v)
-    spread = (a * (cost * b[None]).sum(1)).sum(0) - lower
-    last = jnp.maximum(_LAST * tol * jnp.abs(lower), _FIRST * spread / _FALL) + tiny
-    fall = jnp.maximum(_FIRST * spread / last, 1) ** (1 / (_STAGES - 1))
+    first = jnp.maximum(last * tol * abs(lower) * 2.0 ** (stages - 1), _COLDEST_START * (mean_cost(problems) - lower))
+    first = first[:, None] + jnp.finfo(cost.dtype).tiny
+    exponent = without_padding(u, a)[:, :, None] + without_padding(v, b)[:, None] - cost
 
-    def stage(_: int, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        u, v, temperature = state[:3]
-        kernel = jnp.exp((without_padding(u, a)[:, None] + without_padding(v, b)[None] - cost) * (1 / temperature))
-
+    def balance(kernel: jax.Array) -> tuple[jax.Array, jax.Array]:
         def step(_: int, scales: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             rows, columns = scales
-            rows = _overshoot(rows, (kernel * (b * columns)[None]).sum(1))
-            return rows, _overshoot(columns, (kernel * (a * rows)[:, None]).sum(0))
+            rows = _overshoot(rows, row_sums(kernel, columns), a)
+            return rows, _overshoot(columns, column_sums(kernel, rows), b)
 
-        rows, columns = lax.fori_loop(0, _STEPS, step, (jnp.ones_like(a), jnp.ones_like(b)))
-        return u + temperature * jnp.log(rows), v + temperature * jnp.log(columns), temperature / fall
+        rows, columns = lax.fori_loop(0, steps, step, (a, b))
+        return jnp.where(a > 0, rows / a, 1), jnp.where(b > 0, columns / b, 1)
 
-    u, v, _ = lax.fori_loop(0, _STAGES, stage, (u, v, last * fall ** (_STAGES - 1)))
-    kernel = jnp.exp((without_padding(u, a)[:, None] + without_padding(v, b)[None] - cost) * (1 / last))
-    return certify(problems, kernel * a[:, None] * b[None], u, tol)
+    def stage(number: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        kernel, u = state
+        rows, columns = balance(kernel)
+        kernel *= rows[:, :, None] * columns[:, None]
+        u += first / 2.0**number * jnp.log(rows)
+        # After the last stage the kernel becomes a plan, but for the scale of its rows, which `certify` sets.
+        return kernel * jnp.where(number + 1 < stages, kernel, b[:, None]), u
+
+    plan, u = lax.fori_loop(0, stages, stage, (jnp.exp(exponent * (1 / first)[:, None]), u))
+    return certify(problems, plan, u, tol)
 
 
-def _overshoot(scale: jax.Array, total: jax.Array) -> jax.Array:
-    """Sinkhorn's update is `1 / total`. Going half as far again, in logarithms, needs fewer steps."""
-    return jnp.where(total > 0, lax.rsqrt(total * scale) / total, 1)
+def _overshoot(scale: jax.Array, carried: jax.Array, weights: jax.Array) -> jax.Array:
+    """Sinkhorn's update is `weights / carried`. Going half as far again, in logarithms, needs fewer steps."""
+    plain = weights / carried
+    return jnp.where(weights > 0, plain * jnp.sqrt(plain / scale), 0)

@@ -1,49 +1,62 @@
 """OTT's log-domain Sinkhorn solver, cooled until the gap closes."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from evjax.ops.transport.problems import Estimate, Problems, certify, feasible_potentials
+from evjax.ops.transport.problems import Estimate, Problems, certify, feasible_potentials, mean_cost
 
-_STEPS = 40
-_FALL = 2.0
+_STEPS = 20  # In each stage.
+_ROUNDING = 32  # Units in the last place of the mean reduced cost. No relative gap closes at an optimum of 0.
 
 
-def cool(problems: Problems, start: jax.Array, tol: jax.Array, *, stages: range) -> Estimate:
-    """Runs the given stages, each at half the temperature of the last. A problem keeps its first answer within `tol`."""
+class Schedule(NamedTuple):
+    stages: int
+    first: float  # The temperatures fall geometrically, and are shares of the mean reduced cost.
+    last: float
+
+
+ROUNDS = Schedule(4, 0.2, 0.01), Schedule(20, 0.03, 1e-3), Schedule(500, 0.02, 1e-4)
+
+
+def solve(problems: Problems, start: jax.Array, tol: jax.Array, schedule: Schedule) -> Estimate:
+    """Follows the schedule from the row potentials `start`. A problem keeps its first answer within `tol`."""
     cost, a, b = problems
+    stages, first, last = schedule
     u, v = feasible_potentials(problems, jnp.zeros_like(a))
     # OTT sees costs of order one, and a temperature of ours: its own fails on constant costs.
-    reduced = jnp.where((a > 0)[:, None] & (b > 0)[None], cost - u[:, None] - v[None], 0)
-    spread = (a[:, None] * reduced * b[None]).sum((0, 1))
-    spread = jnp.where(spread > 0, spread, 1)
+    reduced = jnp.where((a > 0)[:, :, None] & (b > 0)[:, None], cost - u[:, :, None] - v[:, None], 0)
+    spread = mean_cost(Problems(reduced, a, b))[:, None]
+    noise = _ROUNDING * jnp.finfo(cost.dtype).eps * spread[:, 0]
+    unit = jnp.where(spread > 0, spread, 1)
+    scaled = Problems(reduced / unit[:, None], a, b)
 
     def stage(state: tuple[jax.Array, jax.Array, Estimate]) -> tuple[jax.Array, jax.Array, Estimate]:
         number, f, best = state
-        solve = jax.vmap(_sinkhorn, in_axes=(-1, -1, None), out_axes=-1)
-        f, plan = solve(Problems(reduced / spread, a, b), f, _FALL ** -number.astype(cost.dtype))
+        f, plan = jax.vmap(_sinkhorn, (0, 0, None))(scaled, f, first * (last / first) ** (number / (stages - 1)))
         estimate = certify(problems, plan, u + spread * f, tol)
+        estimate = estimate._replace(converged=estimate.converged | (estimate.gap <= noise))
         keep = best.converged | (best.gap < estimate.gap)
-        return number + 1, f, jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, estimate)
+        return number + 1, f, jax.tree.map(lambda old, new: jax.vmap(jnp.where)(keep, old, new), best, estimate)
 
-    first = certify(problems, jnp.zeros_like(cost), start, tol)
-    state = jnp.array(stages.start), (first.u - u) / spread, first
-    return lax.while_loop(lambda state: (state[0] < stages.stop) & ~state[2].converged.all(), stage, state)[2]
+    unknown = jnp.full(len(cost), jnp.inf, cost.dtype)
+    f = jnp.where(a > 0, feasible_potentials(problems, start)[0] - u, 0) / unit
+    state = jnp.array(0), f, Estimate(unknown, unknown, jnp.zeros(len(cost), bool), u)
+    return lax.while_loop(lambda state: (state[0] < stages) & ~state[2].converged.all(), stage, state)[2]
 
 
 def _sinkhorn(problem: Problems, f: jax.Array, temperature: jax.Array) -> tuple[jax.Array, jax.Array]:
     """One problem's row potentials and plan, after a fixed number of steps from the potentials `f`."""
     from ott.geometry.geometry import Geometry
     from ott.problems.linear.linear_problem import LinearProblem
-    from ott.solvers.linear.acceleration import Momentum
     from ott.solvers.linear.sinkhorn import Sinkhorn
 
     cost, a, b = problem
     offset = temperature * jnp.log(a)  # OTT's potentials include the weights.
-    solver = Sinkhorn(
-        min_iterations=_STEPS, max_iterations=_STEPS, inner_iterations=_STEPS, momentum=Momentum(value=1.0)
-    )
+    solver = Sinkhorn(min_iterations=_STEPS, max_iterations=_STEPS, inner_iterations=_STEPS)
     geometry = Geometry(cost_matrix=cost, epsilon=temperature)
-    result = solver(LinearProblem(geometry, a, b), init=(f + offset, temperature * jnp.log(b)))
+    with jax.numpy_rank_promotion("allow"):  # OTT relies on it.
+        result = solver(LinearProblem(geometry, a, b), init=(f + offset, temperature * jnp.log(b)))
     return jnp.where(a > 0, result.f - offset, 0), result.matrix

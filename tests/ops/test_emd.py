@@ -1,0 +1,139 @@
+import jax
+import numpy as np
+import ot
+import pytest
+from scipy.spatial.distance import cdist
+
+from evjax.ops import emd, tiling
+from experiments import block_sets
+
+COUNT = 24
+
+
+def reference(cost, a, b):
+    def solve(cost, a, b):
+        cost, a, b = (array.astype(np.float64) for array in (cost[a > 0][:, b > 0], a[a > 0], b[b > 0]))
+        lowest, scale = cost.min(), np.ptp(cost) or 1
+        return lowest + scale * ot.emd2(a / a.sum(), b / b.sum(), (cost - lowest) / scale)
+
+    return np.array([solve(*problem) for problem in zip(cost, a, b, strict=True)])
+
+
+def problems(kind, height, width):
+    rng = np.random.default_rng(0)
+    cost, a, b = rng.random((COUNT, height, width)), np.ones((COUNT, height)), np.ones((COUNT, width))
+    if kind in ("line", "plane", "identical"):
+        x, y = (rng.normal(size=(COUNT, size, 1 if kind == "line" else 2)) for size in (height, width))
+        if kind == "identical":
+            shared = min(height, width)
+            y[:, :shared], a[:, shared:], b[:, shared:] = x[:, shared - 1 :: -1], 0, 0
+        cost = np.array([cdist(*pair) for pair in zip(x, y, strict=True)])
+    elif kind == "blocks":
+        cost = np.array([cdist(*block_sets.generated([height, width], seed)) for seed in range(COUNT)])
+    elif kind in ("weighted", "padded"):
+        a, b = rng.random(a.shape) ** 4, 7 * rng.random(b.shape) ** 4
+        if kind == "padded":
+            a, b = (w * (w >= rng.random((COUNT, 1)) * w.max(1, keepdims=True)) for w in (a, b))
+            cost[(a == 0)[:, :, None] | (b == 0)[:, None]] = np.nan
+    else:
+        cost = {
+            "uniform": cost,
+            "constant": np.full_like(cost, 3),
+            "zero": 0 * cost,
+            "tiny": 1e-6 * cost,
+            "huge": 1e6 * cost,
+            "negative": -cost,
+            "ties": np.ceil(3 * cost),
+            "skewed": np.exp(9 * cost),
+        }[kind]
+    return tuple(array.astype(np.float32) for array in (cost, a, b))
+
+
+KINDS = [
+    *("blocks", "uniform", "line", "plane", "identical", "weighted", "padded"),
+    *("constant", "zero", "tiny", "huge", "negative", "ties", "skewed"),
+]
+
+
+def check(result, expected, tol=1e-3):
+    cost, gap, converged = map(np.asarray, result)
+    rounding = 3e-6 * (abs(expected) + (abs(expected).max() or 1))
+    assert converged.all()
+    np.testing.assert_allclose(cost, expected, rtol=tol + 1e-5, atol=0 if expected.any() else 1e-6)
+    assert (abs(cost - expected) <= gap + rounding).all()
+    assert (gap <= tol * abs(cost) + 10 * rounding).all()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("shape", [(1, 60), (9, 2), (5, 7), (60, 37)], ids=str)
+def test_agrees_with_pot(shape, kind):
+    given = problems(kind, *shape)
+    check(emd(*given, tol=1e-3), reference(*given))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_ott_agrees_with_pot(kind):
+    given = problems(kind, 5, 7)
+    result, expected = emd(*given, solver="ott"), reference(*given)
+    assert (abs(result.cost - expected) <= result.gap + 1e-5 * abs(expected) + 1e-7 * (kind == "identical")).all()
+    if kind != "skewed":
+        check(result, expected)
+
+
+@pytest.mark.parametrize("tol", [0.1, 1e-6])
+def test_the_tolerance_is_met(tol):
+    given = problems("plane", 60, 37)
+    check(emd(*given, tol=tol), reference(*given), tol)
+
+
+def test_large_problems():
+    given = tuple(array[:2] for array in problems("plane", 150, 400))
+    check(emd(*given), reference(*given))
+
+
+@pytest.mark.parametrize(
+    ("shape", "solver"), [((9, 2), "batched"), ((5, 7), "batched"), ((60, 37), "batched"), ((5, 7), "ott")]
+)
+def test_bad_problems_give_nan_and_leave_the_others_alone(shape, solver):
+    cost, a, b = problems("uniform", *shape)
+    options = {"tol": 1e-3} if solver == "batched" else {"solver": solver}
+    before = np.asarray(emd(cost, a, b, **options).cost)
+    cost[0, 1, 1], cost[1, 0, 1], cost[2, 1, 0] = np.nan, np.inf, -np.inf
+    a[3, 0], a[4], b[5, 1], b[6, 0], b[7] = -0.5, 0, np.nan, np.inf, -1
+    result = emd(cost, a, b, **options)
+    assert np.isnan(result.cost[:8]).all()
+    np.testing.assert_array_equal(result.converged, np.arange(COUNT) >= 8)
+    np.testing.assert_array_equal(result.cost[8:], before[8:])
+
+
+def test_weights_broadcast_under_vmap():
+    cost, a, _ = problems("weighted", 3, 4)
+    result = jax.vmap(lambda cost: emd(cost, a[0]))(cost.reshape(2, 3, 4, 3, 4))
+    assert result.cost.shape == (2, 3, 4)
+    expected = reference(cost, np.tile(a[0], (COUNT, 1)), np.ones((COUNT, 4)))
+    check(jax.tree.map(np.ravel, result), expected)
+
+
+def test_the_accelerator_layout_gives_the_same_costs(monkeypatch):
+    monkeypatch.setattr(tiling, "on_cpu", lambda: False)
+    given = problems("plane", 2, 13)  # No other test has this shape, so nothing compiled for a CPU is reused.
+    check(emd(*given), reference(*given))
+
+
+def test_no_problems():
+    assert emd(np.ones((0, 3, 4))).cost.shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "message"),
+    [
+        ((3,), {}, "H, I"),
+        ((3, 0), {}, "H, I"),
+        ((3, 4), {"a": np.ones(4)}, "weights"),
+        ((3, 4), {"b": np.ones((2, 4))}, "weights"),
+        ((3, 4), {"solver": "greedy"}, "greedy"),
+    ],
+)
+def test_bad_arguments_are_rejected(shape, options, message):
+    with pytest.raises(ValueError, match=message):
+        emd(np.ones(shape), **options)
