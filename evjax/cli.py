@@ -178,11 +178,16 @@ def _parse(argv: Sequence[str]) -> Arguments:
     return args
 
 
+class _ToStderr(logging.Handler):
+    """Looks up `sys.stderr` for each line, since a progress bar replaces it to keep lines above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"evjax: {record.getMessage()}", file=sys.stderr)
+
+
 def main(args: Arguments) -> int:
     log = logging.getLogger("evjax")
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("evjax: %(message)s"))
-    log.handlers, log.propagate = [handler], False
+    log.handlers, log.propagate = [_ToStderr()], False
     log.setLevel(logging.INFO)
     logging.getLogger().setLevel(logging.WARNING)  # absl lets through every library's notes.
     try:

@@ -4,7 +4,8 @@ Few shapes mean few compilations for any number of videos, and a distance that c
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -16,9 +17,9 @@ from evjax.io.cache import Cache, digest
 from evjax.pipeline.progress import log, progress
 from evjax.records import Channels
 
-_ROWS, _COLUMNS = 32, 128
+_ROWS, _COLUMNS = 32, 128  # Most videos in a tile.
+_VECTORS = 8  # A tile has fewer videos when each has more volumes or blocks than this.
 _VERSION = 1  # Part of the cache key: raise it with any change to the distances.
-_WORTH_CACHING = 10_000  # Pairs.
 
 
 class _Tile(NamedTuple):
@@ -34,10 +35,11 @@ def _padded_shape(encoding: np.ndarray) -> tuple[int, ...]:
     return volumes, *(1 << (count - 1).bit_length() for count in blocks), dim
 
 
-def _tiles(encodings: Sequence[np.ndarray], size: int) -> Iterator[_Tile]:
+def _tiles(encodings: Sequence[np.ndarray], most: int) -> Iterator[_Tile]:
     shapes = list(map(_padded_shape, encodings))
     rank = 0
     for shape, alike in itertools.groupby(sorted(range(len(shapes)), key=shapes.__getitem__), shapes.__getitem__):
+        size = min(max(most * _VECTORS // math.prod(shape[:-1]), 1), most)
         while videos := list(itertools.islice(alike, size)):
             values, weights = np.zeros((size, *shape), encodings[0].dtype), np.zeros((size, *shape[:-1]), np.float32)
             # Repeated videos fill a short tile, so that solvers meet ordinary problems there.
@@ -46,6 +48,10 @@ def _tiles(encodings: Sequence[np.ndarray], size: int) -> Iterator[_Tile]:
                 values[filled], weights[filled] = encodings[video], 1
             yield _Tile(videos, rank, *jax.device_put((values, weights if len(shape) == 3 else None)))
             rank += len(videos)
+
+
+def _size(tile: _Tile) -> int:
+    return len(tile.videos)
 
 
 def _count(channels: Channels) -> int:
@@ -63,9 +69,9 @@ class Ruler:
         """[channels, videos, these]. When they are the `same` videos, only one triangle is computed."""
         distances = np.zeros((len(self._tiles), _count(channels), self._count), np.float32)
         for matrix, channel in zip(distances, self._tiles, strict=True):
-            strips: Iterable[_Tile] = _tiles(channels[channel], _ROWS)
+            strips = _tiles(channels[channel], _ROWS)
             unsolved = 0
-            for rows in strips if quiet else progress(strips, -(-len(matrix) // _ROWS), f"Comparing {channel}"):
+            for rows in strips if quiet else progress(strips, len(matrix), f"Comparing {channel}", _size):
                 tiles = [tile for tile in self._tiles[channel] if not same or tile.rank + len(tile.videos) > rows.rank]
                 results = jax.device_get([self._between(rows, tile, self._metrics[channel]) for tile in tiles])
                 for tile, (values, converged) in zip(tiles, results, strict=True):
@@ -102,8 +108,6 @@ def all_distances(sets: Sequence[Channels], metrics: Mapping[str, str], pyramid:
         def compute() -> dict[str, np.ndarray]:
             return {"block": Ruler(sets[b], metrics, pyramid)(sets[a], same=a == b)}
 
-        if _count(sets[a]) * _count(sets[b]) < _WORTH_CACHING:
-            return compute()["block"]
         return cache.entry("distances", keys[a], keys[b], a == b).arrays(compute)["block"]
 
     # The smaller set gives the rows, where a tile wastes least.
