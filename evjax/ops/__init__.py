@@ -1,6 +1,7 @@
 """Arrays in, arrays out: pure functions that work under `jax.jit` and `jax.vmap`."""
 
 from evjax.ops.amkl import fit_amkl, prelearn
+from evjax.ops.amkl_exact import fit_amkl_exact
 from evjax.ops.assignment import assignment_cost
 from evjax.ops.codebook import fit_codebook, nearest_word, word_histograms
 from evjax.ops.distances import chi2_distances, euclidean_distances
@@ -26,6 +27,7 @@ __all__ = [
     "fisher_statistics",
     "fisher_vectors",
     "fit_amkl",
+    "fit_amkl_exact",
     "fit_bank_svms",
     "fit_codebook",
     "fit_mixture",
