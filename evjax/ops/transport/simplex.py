@@ -54,7 +54,8 @@ def solve(problems: Problems, start: jax.Array, tol: jax.Array) -> Estimate:
         lower = jnp.maximum(search.lower, (a * (u + jnp.where(a > 0, by_row, 0))).sum(0) + (b * v).sum(0))
         noise = _ROUNDING * jnp.finfo(cost.dtype).eps * abs(jnp.concatenate([u, v])).max(0)
         allowed = tol * jnp.minimum(abs(lower), abs(upper))
-        active = search.active & (upper - lower > allowed) & (by_row.min(0) < -noise)
+        # The lower bound is often exact, so a gap that only just closed would leave no room for rounding.
+        active = search.active & (upper - lower > 0.9 * allowed) & (by_row.min(0) < -noise)
         basis = _pivot(cost, search.basis, row, column, active)
         return _Search(basis, lower, upper, allowed + 2 * noise, active, search.pivots + 1)
 
