@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from evjax.pipeline.compare import compare
     from evjax.pipeline.demo import demo
     from evjax.pipeline.evaluate import evaluate
+    from evjax.pipeline.extract import extract
     from evjax.pipeline.precomputed import compare_distances, score_distances
     from evjax.pipeline.predict import predict
     from evjax.pipeline.train import train
@@ -25,6 +26,7 @@ __all__ = [
     "config",
     "demo",
     "evaluate",
+    "extract",
     "load",
     "ops",
     "predict",

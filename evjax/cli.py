@@ -54,7 +54,7 @@ def _demo(args: Arguments) -> int:
 
 def _train(args: Arguments) -> int:
     options = {"config": _config(args), **_runtime(args)}
-    model = evjax.train(args.target, args.source, args.unlabeled, out=args.out, **options)
+    model = evjax.train(args.target, args.source, args.unlabeled, concepts=args.concepts, out=args.out, **options)
     own = sum(video.is_target for video in model.videos)
     counts = f"{own:,} target and {len(model.videos) - own:,} source videos"
     print(f"Learned {', '.join(model.events)} from {counts}. Model: {args.out}")
@@ -63,7 +63,7 @@ def _train(args: Arguments) -> int:
 
 def _predict(args: Arguments) -> int:
     options = _runtime(args)
-    predictions = evjax.predict(args.model, *args.sets, out=args.out, **options)
+    predictions = evjax.predict(args.model, *args.sets, out=args.out, timeline=args.timeline or False, **options)
     total = len(predictions.clips)
     print(f"Scored {total - len(predictions.unreadable):,} of {total:,} videos. Predictions: {args.out}")
     return 1 if predictions.unreadable else 0
@@ -85,6 +85,13 @@ def _compare(args: Arguments) -> int:
         print(f"{method:8} MAP {maps.mean():5.1f} ± {maps.std():.1f}")
     print(f"Results: {args.out}")
     return 0
+
+
+def _extract(args: Arguments) -> int:
+    options = {"config": _config(args), **_runtime(args)}
+    extracted = evjax.extract(*args.sets, **options)
+    print(f"The cache has the features of {extracted.videos:,} videos.")
+    return 1 if extracted.unreadable else 0
 
 
 def _configs(args: Arguments) -> int:
@@ -131,12 +138,14 @@ def _parser() -> _Parser:
     add("--target", required=True, metavar="SET", help="your own labelled videos, about three for each event")
     add("--source", metavar="SET", help="plentiful, loosely labelled videos from elsewhere")
     add("--unlabeled", metavar="SET", help="more videos like your own; their labels are never read")
+    add("--concepts", metavar="CSV", help="path,concept,start,end for some of the labelled videos")
     add("--out", required=True, metavar="MODEL", help="the model file to write")
 
     add = command(_predict, "Score videos for every event.")
     add("model", metavar="MODEL")
     add("sets", nargs="+", metavar="SET")
     add("--out", required=True, metavar="CSV", help="one row for each video: path, label and the scores")
+    add("--timeline", metavar="CSV", help="what happens when: path, start, end, label and score")
 
     add = command(_evaluate, "Measure a model on labelled videos.")
     add("model", metavar="MODEL")
@@ -150,6 +159,9 @@ def _parser() -> _Parser:
     add("--shots", type=int, default=3, metavar="K", help="labelled target videos an event; default: %(default)s")
     add("--rounds", type=int, default=5, metavar="N", help="random splits; default: %(default)s")
     add("--methods", metavar="A,B", help="default: all")
+
+    add = command(_extract, "Fill the cache with the videos' features, for later jobs with this config.", learns=True)
+    add("sets", nargs="+", metavar="SET")
 
     add = command(_configs, "List the presets, or show the value and meaning of each setting in one.", learns=True)
     add("name", nargs="?", metavar="NAME", help="a preset or a config file")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,12 +25,35 @@ class Clip:
     end: float | None = None
     features: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)  # Ready, [volumes, d].
 
+    @property
+    def key(self) -> Path | str:
+        """What an annotation calls it by: its file or, with ready features, its id."""
+        return self.name if self.features else self.path
+
+
+class Mention(NamedTuple):
+    """A row of annotation."""
+
+    concept: str
+    start: float  # Seconds from the start of the file.
+    end: float | None
+    is_timed: bool  # False when the concept occurs at some time that was not noted.
+    place: str  # The file and row, for messages.
+
+
+class Segment(NamedTuple):
+    start: float  # Seconds from the start of the file.
+    end: float
+    label: str
+    score: float
+
 
 @dataclass(frozen=True)
 class VideoSet:
     name: str  # As the user gave it, for messages.
     clips: tuple[Clip, ...]
     empty_folders: tuple[str, ...] = ()  # Events that a sub-folder names, though it holds no video.
+    concept_names: tuple[str, ...] = ()  # Of the columns of ready concept scores.
 
 
 @dataclass(frozen=True)
@@ -87,10 +110,27 @@ class TrainingVideo:
     name: str
     content: str  # A digest of the file, which renaming does not change.
     start: float
-    end: float | None
+    duration: float
     labels: tuple[str, ...]
     group: str
     is_target: bool
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A classifier, with the videos that it compares a new one to."""
+
+    support: Channels
+    metrics: Mapping[str, str]  # By channel: how two volumes are compared.
+    classifier: Classifier
+
+
+@dataclass(frozen=True)
+class Concepts:
+    names: tuple[str, ...]
+    detectors: Scorer | None = None  # Gives a window's log-odds. None when the user brings the scores.
+    overlap: bool = False  # Whether the annotation has several concepts at one time.
+    have_gaps: bool = False  # Whether it has times with none.
 
 
 @dataclass(frozen=True)
@@ -100,12 +140,15 @@ class Model:
     settings: Mapping[str, Any]  # Nested, as in a config.
     events: tuple[str, ...]
     vocabularies: Mapping[str, Mapping[str, np.ndarray]]  # By feature.
-    support: Channels  # Of the videos that the classifier uses.
-    metrics: Mapping[str, str]  # By channel: how two volumes are compared.
-    classifier: Classifier
+    scorer: Scorer
+    concepts: Concepts | None
     videos: tuple[TrainingVideo, ...]
     details: Mapping[str, np.ndarray]
     warnings: tuple[str, ...]  # What training told the user.
+
+    @property
+    def knows_background(self) -> bool:
+        return any(BACKGROUND in video.labels for video in self.videos)
 
 
 @dataclass(frozen=True)
@@ -115,6 +158,8 @@ class Predictions:
     scores: np.ndarray  # [clips, events]; higher is likelier. NaN for a video that could not be read.
     labels: tuple[str, ...]  # The likeliest event, or `background`; empty for a video that could not be read.
     unreadable: tuple[str, ...]  # One line for each such video.
+    evidence: tuple[tuple[Segment, ...], ...] = ()  # With concepts: for each clip, those that support its label.
+    timelines: tuple[tuple[Segment, ...], ...] = ()  # On request: for each clip, what happens when.
 
 
 @dataclass(frozen=True)

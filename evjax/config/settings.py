@@ -58,6 +58,14 @@ class Stip:
 
 
 @dataclass(frozen=True)
+class Trajectories:
+    rate: float = setting(12.5, "Frames sampled a second", above=0, most=120)
+    height: int = setting(120, "Pixels on a frame's shorter side", least=64, most=1080)
+    density: int = setting(192, "Most trajectories that start at one moment", least=1)
+    encoding: Encoding = Encoding()
+
+
+@dataclass(frozen=True)
 class Ready:
     distance: str = setting(
         "auto",
@@ -92,7 +100,18 @@ class Amkl:
         "own_event", "Whose prelearned classifiers an event leans on", choices=("own_event", "all_events")
     )
     solver: str = setting("published", "How the kernel weights are found", choices=("published", "exact"))
-    max_steps: int = setting(15, "Most updates of the kernel weights", least=1)
+    max_steps: int = setting(15, "Most published steps; the exact solver gets 20 trials for each", least=1)
+
+
+@dataclass(frozen=True)
+class ConceptScores:
+    alone: bool = setting(False, "Whether concepts are required and, without a source, are the only feature")
+    window: float = setting(2.0, "Seconds that a detector sees at once; windows overlap by half", least=0.2)
+    denoise: str = setting(
+        "constrained", "How training videos' scores are cleaned", choices=("constrained", "rpca", "none")
+    )
+    sparsity: float = setting(0.0, "Cost of errors, in units of 1 / sqrt(longer side); 0 cross-validates", least=0)
+    pull: float = setting(0.0, "Weight of the annotation, for scores up to 1; 0 cross-validates", least=0)
 
 
 @dataclass(frozen=True)
@@ -102,12 +121,14 @@ class Settings:
         "amkl", "How the classifier is learned", choices=("amkl", "svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm")
     )
     features: tuple[str, ...] = setting(
-        ("motion",), "What is extracted from each video", choices=("motion", "sift", "stip")
+        ("motion",), "What is extracted from each video", choices=("motion", "sift", "stip", "trajectories")
     )
     motion: Motion = Motion()
     sift: Sift = Sift()
     stip: Stip = Stip()
+    trajectories: Trajectories = Trajectories()
     ready: Ready = Ready()
     pyramid: Pyramid = Pyramid()
     svm: Svm = Svm()
     amkl: Amkl = Amkl()
+    concepts: ConceptScores = ConceptScores()

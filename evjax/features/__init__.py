@@ -11,6 +11,7 @@ import numpy as np
 from evjax.features.motion import MotionExtractor
 from evjax.features.sift import SiftExtractor
 from evjax.features.stip import StipExtractor
+from evjax.features.trajectories import TrajectoryExtractor
 from evjax.io.video import View
 from evjax.records import Descriptors
 
@@ -36,4 +37,5 @@ FEATURES = {
     "motion": Feature(MotionExtractor, version=1),
     "sift": Feature(SiftExtractor, version=1),
     "stip": Feature(StipExtractor, version=1),
+    "trajectories": Feature(TrajectoryExtractor, version=1),
 }

@@ -9,6 +9,7 @@ from evjax.errors import UserError
 from evjax.records import Clip
 
 READY = "ready"  # Stands where a feature's name does, in vocabularies and channels.
+CONCEPTS = "concepts"  # The channel of concept scores, and the ready feature that holds a user's own.
 
 
 def _is_histogram(volumes: np.ndarray) -> bool:

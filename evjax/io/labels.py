@@ -3,20 +3,25 @@
 import dataclasses
 import functools
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from evjax.errors import UserError
 from evjax.records import BACKGROUND, Clip, VideoSet
 
 
-def unify_labels(sets: Sequence[VideoSet], known: Sequence[str] = ()) -> list[VideoSet]:
-    """Respells labels that differ only in case or spacing as in `known`, or else as they first appear."""
+def speller(known: Sequence[str] = ()) -> Callable[[str], str]:
+    """Respells names that differ only in case or spacing as in `known`, or else as they first appear."""
     spellings = {_essence(label): label for label in reversed([BACKGROUND, *known])}
+    return lambda label: spellings.setdefault(_essence(label), " ".join(unicodedata.normalize("NFC", label).split()))
+
+
+def unify_labels(sets: Sequence[VideoSet], known: Sequence[str] = ()) -> list[VideoSet]:
+    """Gives the sets' labels one spelling; see `speller`."""
+    spell = speller(known)
 
     @functools.cache
     def respell(labels: tuple[str, ...]) -> tuple[str, ...]:
-        tidied = (" ".join(unicodedata.normalize("NFC", label).split()) for label in labels)
-        return tuple(dict.fromkeys(spellings.setdefault(_essence(label), label) for label in tidied if label))
+        return tuple(dict.fromkeys(filter(None, map(spell, labels))))
 
     def unify(clip: Clip, set_name: str) -> Clip:
         labels = respell(clip.labels)

@@ -3,13 +3,14 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from evjax.errors import UserError
 from evjax.io.archive import DAMAGE, Archive, ArchiveWriter
 from evjax.io.atomic import replacing
-from evjax.records import Classifier, Model, TrainingVideo
+from evjax.records import Classifier, Concepts, Model, Scorer, TrainingVideo
 
 FORMAT = "evjax-model"
 FORMAT_VERSION = 1
@@ -17,28 +18,40 @@ FORMAT_VERSION = 1
 
 def save_model(model: Model, path: str | Path) -> None:
     """Writes a model to one file, replacing an earlier one atomically."""
-    groups: dict[str, Mapping[str, np.ndarray]] = {
-        # Sets of blocks differ in size, so encodings are stored end to end.
-        "support": {name: np.concatenate(each, axis=None) for name, each in model.support.items()},
-        "shapes": {name: np.array([encoding.shape for encoding in each]) for name, each in model.support.items()},
-        "classifier": vars(model.classifier),
-        "details": model.details,
-        **{f"vocabulary.{feature}": arrays for feature, arrays in model.vocabularies.items()},
-    }
-    header = {
-        "format": FORMAT,
-        "version": FORMAT_VERSION,
-        "settings": model.settings,
-        "events": model.events,
-        "metrics": model.metrics,
-        "videos": [dataclasses.asdict(video) for video in model.videos],
-        "warnings": model.warnings,
-        "arrays": {group: list(arrays) for group, arrays in groups.items()},
-    }
     with replacing(Path(path)) as file, ArchiveWriter(file) as writer:
+
+        def store(folder: str, arrays: Mapping[str, np.ndarray]) -> dict[str, str]:
+            """Writes the arrays, and returns the member that holds each."""
+            members = {name: f"{folder}/{number}" for number, name in enumerate(arrays)}
+            writer.add({members[name]: array for name, array in arrays.items()})
+            return members
+
+        def scorer(folder: str, value: Scorer) -> dict[str, Any]:
+            # Sets of blocks differ in size, so encodings are stored end to end.
+            flat = {name: np.concatenate(each, axis=None) for name, each in value.support.items()}
+            shapes = {name: np.array([encoding.shape for encoding in each]) for name, each in value.support.items()}
+            return {
+                "support": store(f"{folder}/support", flat),
+                "shapes": store(f"{folder}/shapes", shapes),
+                "metrics": value.metrics,
+                "classifier": store(f"{folder}/classifier", vars(value.classifier)),
+            }
+
+        concepts = model.concepts
+        header = {
+            "format": FORMAT,
+            "version": FORMAT_VERSION,
+            "settings": model.settings,
+            "events": model.events,
+            "vocabularies": {name: store(f"vocabularies/{name}", each) for name, each in model.vocabularies.items()},
+            "scorer": scorer("scorer", model.scorer),
+            "concepts": concepts
+            and vars(concepts) | {"detectors": concepts.detectors and scorer("detectors", concepts.detectors)},
+            "videos": [dataclasses.asdict(video) for video in model.videos],
+            "details": store("details", model.details),
+            "warnings": model.warnings,
+        }
         writer.add_header(header)
-        for group, arrays in groups.items():
-            writer.add({f"{group}/{name}": array for name, array in arrays.items()})
 
 
 def load_model(path: str | Path) -> Model:
@@ -54,10 +67,6 @@ def load_model(path: str | Path) -> Model:
         raise UserError(f"{path}: not an evjax model, or a damaged one") from None
 
 
-def _split(flat: np.ndarray, shapes: np.ndarray) -> list[np.ndarray]:
-    return list(map(np.reshape, np.split(flat, shapes.prod(1).cumsum()[:-1]), shapes))
-
-
 def _read(archive: Archive, path: str | Path) -> Model:
     header = archive.header()
     if header["format"] != FORMAT:
@@ -66,16 +75,28 @@ def _read(archive: Archive, path: str | Path) -> Model:
         raise UserError(
             f"{path}: saved in model format {header['version']}, newer than this evjax reads; upgrade evjax"
         )
-    groups = {group: {name: archive[f"{group}/{name}"] for name in names} for group, names in header["arrays"].items()}
-    shapes = groups.pop("shapes")
+
+    def arrays(members: Mapping[str, str]) -> dict[str, np.ndarray]:
+        return {name: archive[member] for name, member in members.items()}
+
+    def scorer(stored: Mapping[str, Any]) -> Scorer:
+        shapes = arrays(stored["shapes"])
+        support = {
+            name: list(map(np.reshape, np.split(flat, shapes[name].prod(1).cumsum()[:-1]), shapes[name]))
+            for name, flat in arrays(stored["support"]).items()
+        }
+        return Scorer(support, stored["metrics"], Classifier(**arrays(stored["classifier"])))
+
+    if concepts := header["concepts"]:
+        detectors = concepts["detectors"] and scorer(concepts["detectors"])
+        concepts = Concepts(**concepts | {"names": tuple(concepts["names"]), "detectors": detectors})
     return Model(
         settings=header["settings"],
         events=tuple(header["events"]),
-        support={name: _split(flat, shapes[name]) for name, flat in groups.pop("support").items()},
-        metrics=header["metrics"],
-        classifier=Classifier(**groups.pop("classifier")),
-        details=groups.pop("details"),
-        vocabularies={group.removeprefix("vocabulary."): arrays for group, arrays in groups.items()},
-        videos=tuple(TrainingVideo(**{**video, "labels": tuple(video["labels"])}) for video in header["videos"]),
+        vocabularies={name: arrays(members) for name, members in header["vocabularies"].items()},
+        scorer=scorer(header["scorer"]),
+        concepts=concepts,
+        videos=tuple(TrainingVideo(**video | {"labels": tuple(video["labels"])}) for video in header["videos"]),
+        details=arrays(header["details"]),
         warnings=tuple(header["warnings"]),
     )

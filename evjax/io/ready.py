@@ -6,18 +6,18 @@ import numpy as np
 
 from evjax.errors import UserError
 from evjax.io.archive import DAMAGE, Archive
-from evjax.records import Clip
+from evjax.records import Clip, VideoSet
 
 _PREFIX = "features_"
 
 
-def read_ready(path: Path, name: str, *, labels: bool) -> tuple[Clip, ...]:
+def read_ready(path: Path, name: str, *, labels: bool) -> VideoSet:
     """One clip for each row of the `features_<name>` arrays. Rows of one `id` are one clip with several labels."""
     arrays = {}
     try:
         with Archive(path) as archive:
             for key in archive:
-                if key.startswith(_PREFIX) or key in ("id", "group") or (labels and key == "label"):
+                if key.startswith(_PREFIX) or key in ("id", "group", "concepts") or (labels and key == "label"):
                     arrays[key] = archive[key]
     except DAMAGE as error:
         if "allow_pickle" in str(error):
@@ -31,6 +31,9 @@ def read_ready(path: Path, name: str, *, labels: bool) -> tuple[Clip, ...]:
     }
     if not features:
         raise UserError(f"{name}: it has no array named {_PREFIX}<name>")
+    concepts = tuple(_texts(arrays.pop("concepts", np.empty(0))))
+    if concepts and features.get("concepts", np.empty(0)).shape[-1] != len(set(concepts)):
+        raise UserError(f"{name}: concepts must hold one distinct name for each column of {_PREFIX}concepts")
     count = len(next(iter(features.values())))
     for key, array in arrays.items():
         if array.shape[:1] != (count,) or (not key.startswith(_PREFIX) and array.size != count):
@@ -45,7 +48,9 @@ def read_ready(path: Path, name: str, *, labels: bool) -> tuple[Clip, ...]:
             raise UserError(f"{name}: the id {video!r} is on two rows with different features")
         known = (*(first.labels if first else ()), *([event] if event else []))
         clips[video] = Clip(video, path, known, group or (first.group if first else ""), features=own)
-    return tuple(clips.values())
+    if not clips:
+        raise UserError(f"{name}: it holds no videos")
+    return VideoSet(name, tuple(clips.values()), concept_names=concepts)
 
 
 def _volumes(array: np.ndarray, what: str) -> np.ndarray:

@@ -48,7 +48,7 @@ def read_set(location: str | Path, *, labels: bool = True, must_exist: bool = Tr
     if exists and found.is_dir():
         entries = _folder_entries(name, found, labels, locator)
     elif extension == ".npz":
-        entries = (_Entry(clip, True) for clip in read_ready(found, name, labels=labels))
+        return unify_labels([read_ready(found, name, labels=labels)])[0]
     elif extension in _WORKBOOK_EXTENSIONS:
         raise UserError(f'{name}: a workbook cannot be read; save it as "CSV UTF-8"')
     elif extension in _LIST_EXTENSIONS:
@@ -90,7 +90,7 @@ def _merge(name: str, entries: Iterator[_Entry]) -> tuple[tuple[Clip, ...], list
     missing: dict[Path, _Entry] = {}
     for entry in entries:
         clip = entry.clip
-        key = (clip.name if clip.features else str(clip.path), clip.start, clip.end)
+        key = (str(clip.path), clip.start, clip.end)
         if (first := clips.setdefault(key, clip)) is not clip:
             if first.group and clip.group and first.group != clip.group:
                 raise entry.error(f"{clip.name} is in group {clip.group!r} here, but in {first.group!r} above")

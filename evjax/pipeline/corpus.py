@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from evjax.io.cache import digest
 from evjax.pipeline.checks import check_same_kind, located_clips
 from evjax.pipeline.describing import Described, Located
 from evjax.pipeline.encoding import VideoEncoder, Vocabularies, by_channel, fit_vocabularies
-from evjax.pipeline.extraction import extract
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Runtime
+from evjax.pipeline.workers import describe_all
 from evjax.records import Channels, VideoSet
 
 _VOCABULARY_VIDEOS = 200  # Vocabularies are fitted on this many, while the workers go on with the rest.
@@ -25,7 +25,7 @@ MAX_UNLABELLED = 2000  # Distances grow with the square of this, and more adds l
 
 @dataclass(frozen=True)
 class Encoded:
-    videos: tuple[Located, ...]
+    videos: tuple[Described, ...]
     channels: Channels
 
 
@@ -43,7 +43,7 @@ class Corpus:
         return [each for each in (self.source, self.target) if each]
 
     @property
-    def labelled_videos(self) -> tuple[list[Located], np.ndarray]:
+    def labelled_videos(self) -> tuple[list[Described], np.ndarray]:
         """The source's and then the target's, and whether each is the target's."""
         videos = [video for each in self.labelled for video in each.videos]
         return videos, np.arange(len(videos)) >= len(videos) - len(self.target.videos)
@@ -91,7 +91,7 @@ def encode_corpus(
                 skip(outcome)
                 yield None
 
-    with contextlib.closing(extract(queue.values(), len(queue), settings, runtime)) as outcomes:
+    with contextlib.closing(describe_all(queue.values(), len(queue), settings, runtime)) as outcomes:
         described = usable(outcomes)
         first = list(filter(None, itertools.islice(described, len(sample))))
         if not first or (source and not others):
@@ -102,11 +102,12 @@ def encode_corpus(
         else:
             vocabularies = fit_vocabularies(first, (source or target).name, settings, runtime.cache)
         encoder = VideoEncoder(vocabularies, settings, runtime.cache)
-        encodings = {each.located.identity: encoder(each) for each in itertools.chain(first, described) if each}
+        encodings = {each.located.identity: (each, encoder(each)) for each in itertools.chain(first, described) if each}
 
     def gather(videos: Sequence[Located]) -> Encoded | None:
-        read = tuple(video for video in videos if video.identity in encodings)
-        return Encoded(read, by_channel([encodings[video.identity] for video in read])) if read else None
+        read = [(video, *encodings[video.identity]) for video in videos if video.identity in encodings]
+        own_names = tuple(replace(described, located=video) for video, described, _ in read)  # Copies were read once.
+        return Encoded(own_names, by_channel([encoding for *_, encoding in read])) if read else None
 
     encoded = gather(own)
     assert encoded

@@ -5,7 +5,7 @@ Workers import this module, so it must not import JAX.
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import av
@@ -46,6 +46,10 @@ class Described:
     duration: float
     warning: str | None
 
+    @property
+    def clip(self) -> Clip:
+        return self.located.clip
+
     def chunks(self, feature: str) -> Iterator[Descriptors]:
         with Archive(self.located.entries[feature].path) as archive:
             header = archive.header()
@@ -54,7 +58,7 @@ class Described:
                 yield Descriptors(archive[str(chunk)], parts)
 
 
-def group_numbers(videos: Sequence[Located]) -> np.ndarray:
+def group_numbers(videos: Sequence[Described]) -> np.ndarray:
     """Videos belong together when a chain of shared groups and shared files joins them."""
     leader: dict[str, str] = {}
 
@@ -65,9 +69,9 @@ def group_numbers(videos: Sequence[Located]) -> np.ndarray:
 
     for video in videos:
         if video.clip.group:
-            leader[find(video.content)] = find(f"group {video.clip.group}")
+            leader[find(video.located.content)] = find(f"group {video.clip.group}")
     numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(find(video.content), len(numbers)) for video in videos])
+    return np.array([numbers.setdefault(find(video.located.content), len(numbers)) for video in videos])
 
 
 def locate(clip: Clip, settings: Settings, cache: Cache) -> Located:
@@ -86,6 +90,14 @@ def locate(clip: Clip, settings: Settings, cache: Cache) -> Located:
         del section["encoding"]  # Descriptors outlast a change of vocabulary.
         entries[name] = cache.entry("descriptors", *shared, name, FEATURES[name].version, section)
     return Located(clip, content, entries)
+
+
+def locate_each(clips: Iterable[Clip], settings: Settings, cache: Cache) -> Iterator[Located | UnreadableVideo]:
+    for clip in clips:
+        try:
+            yield locate(clip, settings, cache)
+        except UnreadableVideo as error:
+            yield error
 
 
 def cached(located: Located) -> Described | None:

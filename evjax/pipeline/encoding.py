@@ -1,6 +1,6 @@
 """Descriptors to encodings, through vocabularies. Both are cached."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import jax
 import numpy as np
@@ -9,6 +9,7 @@ from evjax.config.settings import Settings
 from evjax.errors import UserError
 from evjax.features import encoders
 from evjax.features.ready import READY, encode_ready, ready_metric
+from evjax.features.windows import in_windows
 from evjax.io.cache import Cache, digest
 from evjax.pipeline.describing import Described
 from evjax.pipeline.progress import log
@@ -58,7 +59,7 @@ class VideoEncoder:
     def __init__(self, vocabularies: Vocabularies, settings: Settings, cache: Cache) -> None:
         self._settings, self._cache, self._ready = settings, cache, vocabularies.get(READY)
         self._vocabularies = jax.device_put({name: arrays for name, arrays in vocabularies.items() if name != READY})
-        self._keys = {
+        self.keys = {
             name: digest(vocabularies[name], getattr(settings, name), settings.pyramid.levels, encoders.VERSION)
             for name in self._vocabularies
         }
@@ -66,12 +67,19 @@ class VideoEncoder:
     def __call__(self, video: Described) -> dict[str, np.ndarray]:
         """The encoding of each channel, which is named `<feature>.<part>/L<level>`."""
         if self._ready:
-            return {f"{READY}.{name}": each for name, each in encode_ready(video.located.clip, self._ready).items()}
-        return {
-            f"{feature}.{name}": encoding
-            for feature in self._settings.features
-            for name, encoding in sorted(self._encode(video, feature).items())
+            return {f"{READY}.{name}": each for name, each in encode_ready(video.clip, self._ready).items()}
+        return _as_channels({feature: self._encode(video, feature) for feature in self._settings.features})
+
+    def windows(self, video: Described, spans: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
+        """The encodings of each span, in seconds from the clip's start, as if it were a clip of its own."""
+        sections = {feature: getattr(self._settings, feature) for feature in self._settings.features}
+        streams = {
+            feature: in_windows(video.chunks(feature), spans, section.rate) for feature, section in sections.items()
         }
+        for start, end in spans:
+            yield _as_channels(
+                {feature: self._fresh([next(stream)], end - start, feature) for feature, stream in streams.items()}
+            )
 
     def metric(self, channel: str) -> str:
         feature, _, name = channel.partition(".")
@@ -80,11 +88,18 @@ class VideoEncoder:
         return encoders.ENCODERS[getattr(self._settings, feature).encoding.kind].metric
 
     def _encode(self, video: Described, feature: str) -> dict[str, np.ndarray]:
+        entry = self._cache.entry("encodings", video.located.entries[feature].path.stem, self.keys[feature])
+        return entry.arrays(lambda: self._fresh(video.chunks(feature), video.duration, feature))
+
+    def _fresh(self, chunks: Iterable[Descriptors], duration: float, feature: str) -> dict[str, np.ndarray]:
         section, levels = getattr(self._settings, feature), self._settings.pyramid.levels
-        entry = self._cache.entry("encodings", video.located.entries[feature].path.stem, self._keys[feature])
-        return entry.arrays(
-            lambda: encoders.encode(video.chunks(feature), video.duration, self._vocabularies[feature], section, levels)
-        )
+        return encoders.encode(chunks, duration, self._vocabularies[feature], section, levels)
+
+
+def _as_channels(by_feature: Mapping[str, Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {
+        f"{feature}.{name}": encodings[name] for feature, encodings in by_feature.items() for name in sorted(encodings)
+    }
 
 
 def by_channel(encodings: Sequence[Mapping[str, np.ndarray]]) -> Channels:

@@ -1,13 +1,11 @@
 """A model and videos to scores."""
 
 import contextlib
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from evjax import methods
 from evjax.config import to_settings
 from evjax.errors import UnreadableVideo, UserError
 from evjax.features.ready import READY, ready_shapes
@@ -16,22 +14,21 @@ from evjax.io.model_file import load_model
 from evjax.io.sets import read_set
 from evjax.io.tables import table_bytes
 from evjax.pipeline.checks import check_same_kind, input_files
-from evjax.pipeline.describing import Located, locate
-from evjax.pipeline.distances import Ruler
-from evjax.pipeline.encoding import VideoEncoder, by_channel
-from evjax.pipeline.extraction import Outcome, extract
+from evjax.pipeline.describing import Described, Located, locate_each
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Location, Runtime
+from evjax.pipeline.scoring import Scoring
 from evjax.pipeline.study import likeliest
-from evjax.records import BACKGROUND, Clip, Model, Predictions, VideoSet
-
-_BATCH = 128  # Clips whose encodings are held at once.
+from evjax.pipeline.watching import Watcher
+from evjax.pipeline.workers import Outcome, describe_all
+from evjax.records import BACKGROUND, Clip, Model, Predictions, Segment, VideoSet
 
 
 def predict(
     model: Model | Location,
     *sets: Location,
     out: Location | None = None,
+    timeline: Location | bool = False,
     cache: Location | None = None,
     workers: int | None = None,
 ) -> Predictions:
@@ -41,6 +38,7 @@ def predict(
         model: A model, or its file.
         sets: Videos, folders or CSV lists. Their labels are never read.
         out: Where to write the predictions, as CSV.
+        timeline: Where to write what happens when, as CSV. True only fills `.timelines`.
         cache: As for `train`.
         workers: As for `train`.
     """
@@ -49,22 +47,20 @@ def predict(
     loaded, runtime = as_model(model), Runtime.of(cache, workers)
     videos = [read_set(location, labels=False, must_exist=False) for location in sets]
     check_fits(loaded, videos)
-    if out is not None:
-        check_writable(Path(out), inputs(model, videos))
+    if timeline and READY in loaded.vocabularies:
+        raise UserError(f"{videos[0].name}: a timeline needs videos, and these are ready features")
+    places = {predictions_csv: out, timeline_csv: timeline}
+    outputs = {write: Path(place) for write, place in places.items() if isinstance(place, str | Path)}
+    if len({path.resolve() for path in outputs.values()}) < len(outputs):
+        raise UserError(f"{out}: the predictions and the timeline need a file each")
+    for path in outputs.values():
+        check_writable(path, inputs(model, videos))
     clips = [clip for each in videos for clip in each.clips]
-    settings = to_settings(loaded.settings)
-
-    def find(clip: Clip) -> Located | UnreadableVideo:
-        try:
-            return locate(clip, settings, runtime.cache)
-        except UnreadableVideo as error:
-            return error
-
-    predictions = score(loaded, clips, map(find, clips), runtime)
+    located = locate_each(clips, to_settings(loaded.settings), runtime.cache)
+    predictions = score(loaded, clips, located, runtime, timelines=bool(timeline))
     for line in predictions.unreadable:
         log.warning(line)
-    if out is not None:
-        write_files({Path(out): predictions_csv(predictions)})
+    write_files({path: write(predictions) for write, path in outputs.items()})
     return predictions
 
 
@@ -74,6 +70,9 @@ def as_model(model: Model | Location) -> Model:
 
 def check_fits(model: Model, sets: Sequence[VideoSet]) -> None:
     check_same_kind(sets, ready_shapes(model.vocabularies.get(READY, {})), "the model")
+    for each in sets:
+        if model.concepts and each.concept_names not in ((), model.concepts.names):
+            raise UserError(f"{each.name}: its concepts are not those of the model, in the same order")
 
 
 def inputs(model: Model | Location, sets: Sequence[VideoSet]) -> list[Path]:
@@ -81,42 +80,79 @@ def inputs(model: Model | Location, sets: Sequence[VideoSet]) -> list[Path]:
 
 
 def score(
-    model: Model, clips: Sequence[Clip], located: Iterable[Located | UnreadableVideo], runtime: Runtime
+    model: Model,
+    clips: Sequence[Clip],
+    located: Iterable[Located | UnreadableVideo],
+    runtime: Runtime,
+    *,
+    timelines: bool = False,
 ) -> Predictions:
-    settings = to_settings(model.settings)
-    encoder = VideoEncoder(model.vocabularies, settings, runtime.cache)
-    ruler = Ruler(model.support, model.metrics, settings.pyramid)
-    scores = np.full((len(clips), len(model.events)), np.nan, np.float32)
+    settings, watcher = to_settings(model.settings), Watcher(model, runtime)
+    explains = bool(model.concepts) or timelines
+    is_read = np.zeros(len(clips), bool)
+    videos: list[Described | None] = [None] * len(clips)
     unreadable = []
 
-    def encoded(outcomes: Iterable[Outcome]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+    def encodings(outcomes: Iterable[Outcome]) -> Iterator[dict[str, np.ndarray]]:
         for row, outcome in enumerate(progress(outcomes, len(clips), "Scoring videos")):
             if isinstance(outcome, UnreadableVideo):
                 unreadable.append(str(outcome))
                 continue
             if outcome.warning:
-                log.warning("%s: %s", outcome.located.clip.path, outcome.warning)
-            yield row, encoder(outcome)
+                log.warning("%s: %s", outcome.clip.path, outcome.warning)
+            is_read[row], videos[row] = True, outcome if explains else None
+            yield watcher.encodings(outcome)
 
-    with contextlib.closing(extract(located, len(clips), settings, runtime)) as outcomes:
-        stream = encoded(outcomes)
-        while batch := dict(itertools.islice(stream, _BATCH)):
-            distances = ruler(by_channel(list(batch.values())), quiet=True)
-            scores[list(batch)] = methods.decision_values(model.classifier, distances)
-    named = likeliest(scores, any(BACKGROUND in video.labels for video in model.videos))
-    labels = (
-        "" if np.isnan(row).any() else (*model.events, BACKGROUND)[best]
-        for row, best in zip(scores, named, strict=True)
+    with contextlib.closing(describe_all(located, len(clips), settings, runtime)) as outcomes:
+        found = Scoring(model.scorer, settings)(encodings(outcomes))
+    scores = np.full((len(clips), len(model.events)), np.nan, np.float32)
+    scores[is_read] = found
+    named = likeliest(scores, model.knows_background)
+    return Predictions(
+        model.events,
+        tuple(clips),
+        scores,
+        tuple((*model.events, BACKGROUND)[event] if read else "" for event, read in zip(named, is_read, strict=True)),
+        tuple(unreadable),
+        tuple(
+            watcher.evidence(video, event) if video else ()
+            for video, event in zip(videos, named, strict=True)
+            if model.concepts
+        ),
+        tuple(
+            watcher.timeline(video) if video else () for video in progress(videos * timelines, len(clips), "Timelines")
+        ),
     )
-    return Predictions(model.events, tuple(clips), scores, tuple(labels), tuple(unreadable))
+
+
+def _clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(round(seconds), 60))
+
+
+def _in_words(evidence: Sequence[Segment]) -> str:
+    return "; ".join(
+        f"{label} ({score:.2f})" + (f" at {_clock(start)}-{_clock(end)}" if end else "")
+        for start, end, label, score in evidence
+    )
 
 
 def predictions_csv(predictions: Predictions) -> bytes:
-    """Spans, when there are any, go in two last columns."""
-    has_spans = any(clip.start or clip.end is not None for clip in predictions.clips)
-    header = ["path", "label", *(f"score_{event}" for event in predictions.events), *("start", "end") * has_spans]
+    """Spans and evidence, when there are any, follow the scores."""
+    clips = predictions.clips
+    columns: dict[str, Sequence[object]] = {"path": [clip.name for clip in clips], "label": predictions.labels}
+    for event, scores in zip(predictions.events, predictions.scores.T, strict=True):
+        columns[f"score_{event}"] = [None if np.isnan(score) else score for score in scores]
+    if any(clip.start or clip.end is not None for clip in clips):
+        columns |= {"start": [clip.start for clip in clips], "end": [clip.end for clip in clips]}
+    if predictions.evidence:
+        columns["evidence"] = list(map(_in_words, predictions.evidence))
+    return table_bytes(list(columns), zip(*columns.values(), strict=True))
+
+
+def timeline_csv(predictions: Predictions) -> bytes:
     rows = (
-        [clip.name, label, *(score if label else None for score in scores), *(clip.start, clip.end) * has_spans]
-        for clip, label, scores in zip(predictions.clips, predictions.labels, predictions.scores, strict=True)
+        [clip.name, round(start, 2), round(end, 2), label, round(score, 4)]
+        for clip, segments in zip(predictions.clips, predictions.timelines, strict=True)
+        for start, end, label, score in segments
     )
-    return table_bytes(header, rows)
+    return table_bytes(["path", "start", "end", "label", "score"], rows)

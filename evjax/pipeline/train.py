@@ -8,15 +8,19 @@ import numpy as np
 
 from evjax import methods
 from evjax.config.settings import Settings
+from evjax.features.ready import CONCEPTS, READY
 from evjax.io.atomic import check_writable
 from evjax.io.model_file import save_model
 from evjax.io.sets import read_set, unify_labels
+from evjax.methods import recovery
 from evjax.pipeline.checks import check_labelled, check_learnable, checked_events, input_files
+from evjax.pipeline.concepts import Detected, detect, read_concepts
 from evjax.pipeline.corpus import Corpus, encode_corpus
 from evjax.pipeline.describing import group_numbers
 from evjax.pipeline.distances import all_distances
 from evjax.pipeline.progress import log
 from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
+from evjax.pipeline.scoring import trimmed
 from evjax.pipeline.study import label_matrix
 from evjax.records import Model, Problem, TrainingVideo, VideoSet
 
@@ -26,6 +30,7 @@ def train(
     source: Location | None = None,
     unlabeled: Location | None = None,
     *,
+    concepts: Location | None = None,
     config: Config = "default",
     out: Location | None = None,
     cache: Location | None = None,
@@ -37,6 +42,7 @@ def train(
         target: The set of your own labelled videos.
         source: A set of plentiful, loosely labelled videos from elsewhere.
         unlabeled: A set of more videos like the target's. Its labels are never read.
+        concepts: A CSV of `path,concept,start,end` for some of the labelled videos.
         config: A preset's name, a config file, or a ConfigDict from `evjax.config.load`.
         out: Where to save the model.
         cache: The cache folder; by default `EVJAX_CACHE`, or else `~/.cache/evjax`.
@@ -48,10 +54,12 @@ def train(
     events = checked_events(others, own)
     if settings.method == "svm_t":
         check_learnable(own.name, own.clips, events)
+    annotation = read_concepts(concepts, [each for each in (own, others) if each], settings)
     if out is not None:
-        check_writable(Path(out), input_files([each for each in (others, own, pile) if each]))
+        check_writable(Path(out), [*input_files([each for each in (others, own, pile) if each]), Path(concepts or "")])
     corpus = encode_corpus(others, own, pile, settings, runtime)
-    model = _fit(corpus, events, settings, runtime)
+    detected = detect(corpus, annotation, settings, runtime) if annotation else None
+    model = fit_model(corpus, events, detected, settings, runtime)
     if out is not None:
         save_model(model, out)
     return model
@@ -65,30 +73,49 @@ def read_labelled(source: Location | None, target: Location) -> tuple[VideoSet |
     return next(iter(others), None), own
 
 
-def _fit(corpus: Corpus, events: tuple[str, ...], settings: Settings, runtime: Runtime) -> Model:
+def fit_model(
+    corpus: Corpus, events: tuple[str, ...], detected: Detected | None, settings: Settings, runtime: Runtime
+) -> Model:
     videos, is_target = corpus.labelled_videos
-    clips = [video.clip for video in videos]
+    clips, groups = [video.clip for video in videos], group_numbers(videos)
     check_learnable("the readable videos", clips, events)
     labels = label_matrix([clip.labels for clip in clips], events)
-    sets = [each.channels for each in (*corpus.labelled, corpus.unlabeled) if each]
-    distances = all_distances(sets, corpus.metrics, settings.pyramid, runtime.cache)
-    fit = methods.fit(Problem(distances, labels, is_target, group_numbers(videos)), settings)
-    for line in fit.warnings:
+    sets, metrics = [each.channels for each in (*corpus.labelled, corpus.unlabeled) if each], dict(corpus.metrics)
+    details, warnings = {}, []
+    if detected:
+        raw = detected.scores[: len(videos)]
+        cleaned = recovery.clean(recovery.ScoredVideos(raw, detected.presence, labels, groups), settings)
+        scores = iter(np.concatenate([cleaned.scores, detected.scores[len(videos) :]])[:, None])
+        sets = [{**each, CONCEPTS: [next(scores) for _ in next(iter(each.values()))]} for each in sets]
+        metrics.pop(f"{READY}.{CONCEPTS}", None)
+        metrics = ({} if settings.concepts.alone and not corpus.source else metrics) | {CONCEPTS: "euclidean"}
+        warnings += [*detected.warnings, *cleaned.warnings]
+        details = {
+            "concept_scores": raw,
+            "recovered_scores": cleaned.scores,
+            "recovery_weights": np.array([cleaned.sparsity, cleaned.pull]),
+            "concept_profiles": np.array([raw[own > 0].mean(0) - raw[own < 0].mean(0) for own in labels]),
+        }
+    sets = [{channel: each[channel] for channel in metrics} for each in sets]
+    fit = methods.fit(
+        Problem(all_distances(sets, metrics, settings.pyramid, runtime.cache), labels, is_target, groups), settings
+    )
+    for line in (warnings := [*warnings, *fit.warnings]):
         log.warning(line)
 
-    pooled = {channel: [encoding for each in sets for encoding in each[channel]] for channel in corpus.metrics}
-    used = np.flatnonzero(fit.classifier.coef.any(axis=(0, 1)))
+    pooled = {channel: [encoding for each in sets for encoding in each[channel]] for channel in metrics}
     return Model(
         settings=json.loads(json.dumps(dataclasses.asdict(settings))),  # As it will come back from a file.
         events=events,
         vocabularies=corpus.vocabularies,
-        support={channel: [encodings[video] for video in used] for channel, encodings in pooled.items()},
-        metrics=corpus.metrics,
-        classifier=dataclasses.replace(fit.classifier, coef=fit.classifier.coef[:, :, used]),
+        scorer=trimmed(fit.classifier, pooled, metrics),
+        concepts=detected.concepts if detected else None,
         videos=tuple(
-            TrainingVideo(clip.name, video.content, clip.start, clip.end, clip.labels, clip.group, bool(own))
+            TrainingVideo(
+                clip.name, video.located.content, clip.start, video.duration, clip.labels, clip.group, bool(own)
+            )
             for video, clip, own in zip(videos, clips, is_target, strict=True)
         ),
-        details=fit.details,
-        warnings=(*corpus.warnings, *fit.warnings),
+        details={**fit.details, **details},
+        warnings=(*corpus.warnings, *warnings),
     )

@@ -58,7 +58,7 @@ def test_a_pickle_in_a_model_is_refused(model_file, tmp_path):
     pickled = io.BytesIO()
     np.save(pickled, np.array([{}], object))
     with pytest.raises(evjax.UserError, match="damaged"):
-        evjax.load(rewritten(model_file, tmp_path / "m", {"classifier/bias.npy": lambda _: pickled.getvalue()}))
+        evjax.load(rewritten(model_file, tmp_path / "m", {"scorer/classifier/0.npy": lambda _: pickled.getvalue()}))
 
 
 def test_a_newer_format_says_so(model_file, tmp_path):

@@ -36,7 +36,7 @@ def model(files):
 
 
 def test_ready_features_train_and_predict_with_a_distance_that_suits_each(model, tmp_path):
-    assert model.metrics == {"ready.counts": "chi2", "ready.real": "euclidean"}
+    assert model.scorer.metrics == {"ready.counts": "chi2", "ready.real": "euclidean"}
     evjax.save(model, tmp_path / "m")
     assert evjax.evaluate(tmp_path / "m", ready(tmp_path / "test.npz", 30, 3, shift=1), out=tmp_path).map > 0.95
     assert (tmp_path / "predictions.csv").read_text().splitlines()[1].startswith("video3-0,a,")
@@ -105,5 +105,5 @@ def test_ready_distances(files):
 def test_the_published_preset_learns_from_videos(sets, small_config, tmp_path):
     config = small_config("amkl", **{"sift.encoding.words": "40", "stip.encoding.words": "20", "sift.height": "96"})
     model = evjax.train(sets.target, sets.source, config=config, out=tmp_path / "m")
-    assert (len(model.classifier.gamma), set(model.metrics.values())) == (80, {"emd", "chi2"})
+    assert (len(model.scorer.classifier.gamma), set(model.scorer.metrics.values())) == (80, {"emd", "chi2"})
     assert evjax.evaluate(tmp_path / "m", sets.test).map > 0.7

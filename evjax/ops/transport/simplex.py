@@ -85,7 +85,12 @@ def _greedy_basis(cost: jax.Array, a: jax.Array, b: jax.Array, u: jax.Array, v: 
         edge = _Edges(cut, row, _entry(cost, row, column), jnp.where(active, jnp.minimum(supply, demand), 0))
         left -= jnp.where((node == child[None]) | (node == parent[None]), edge.flow[None], 0)
         subtrees |= jnp.where((node == parent[None])[:, None], subtree[None], 0)
-        return (left, live & (node != child[None]), subtrees, _tighten(*potentials, edge, column)), edge
+        return (
+            left,
+            live & (node != child[None]),
+            subtrees,
+            _tighten(potentials[0], potentials[1], edge, column),
+        ), edge
 
     weights = jnp.concatenate([a, b])
     alone = _singleton(jnp.broadcast_to(node, weights.shape), words=-(-nodes // _BITS))
@@ -155,4 +160,4 @@ def _singleton(node: jax.Array, words: int) -> jax.Array:
 def _contains(sets: jax.Array, node: jax.Array) -> jax.Array:
     """[n, words, problems], [n, problems] -> [n, problems]."""
     shared = sets & _singleton(node, sets.shape[-2])
-    return sum(jnp.unstack(shared, axis=-2)) != 0
+    return jnp.not_equal(sum(jnp.unstack(shared, axis=-2)), 0)

@@ -56,7 +56,7 @@ def _sinkhorn(problem: Problems, f: jax.Array, temperature: jax.Array) -> tuple[
     cost, a, b = problem
     offset = temperature * jnp.log(a)  # OTT's potentials include the weights.
     solver = Sinkhorn(min_iterations=_STEPS, max_iterations=_STEPS, inner_iterations=_STEPS)
-    geometry = Geometry(cost_matrix=cost, epsilon=temperature)
+    geometry = Geometry(cost_matrix=cost, epsilon=temperature)  # type: ignore[arg-type]
     with jax.numpy_rank_promotion("allow"):  # OTT relies on it.
         result = solver(LinearProblem(geometry, a, b), init=(f + offset, temperature * jnp.log(b)))
     return jnp.where(a > 0, result.f - offset, 0), result.matrix

@@ -2,8 +2,8 @@
 
 import itertools
 from collections import deque
-from collections.abc import Generator, Iterable
-from concurrent.futures import Future
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import replace
 
 import loky
 
@@ -18,29 +18,34 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 Outcome = Described | UnreadableVideo
 
 
-def extract(
+def describe_all(
     clips: Iterable[Located | UnreadableVideo], count: int, settings: Settings, runtime: Runtime
 ) -> Generator[Outcome]:
     """Yields an outcome for each of `count` clips, in order. Workers start only if the cache lacks something."""
-    workers = max(min(runtime.workers, count), 1)
+    # With cores to spare, each feature gets a worker of its own; decoding again costs less than waiting.
+    is_split = count * len(settings.features) <= runtime.workers
+    workers = max(min(runtime.workers, count * len(settings.features) if is_split else count), 1)
     pool = None
 
-    def start(clip: Located | UnreadableVideo) -> Outcome | Future[Described]:
+    def start(clip: Located | UnreadableVideo) -> Callable[[], Outcome]:
         nonlocal pool
         if known := clip if isinstance(clip, UnreadableVideo) else cached(clip):
-            return known
+            return lambda: known
+        assert isinstance(clip, Located)
         # Loky starts fresh interpreters, so it neither forks JAX nor runs the user's script again.
         pool = pool or loky.ProcessPoolExecutor(workers, env=_ONE_THREAD, timeout=60)
-        return pool.submit(describe, clip, settings, runtime.workers // workers)
+        parts = [replace(clip, entries={name: entry}) for name, entry in clip.entries.items()] if is_split else [clip]
+        futures = [pool.submit(describe, part, settings, runtime.workers // workers) for part in parts]
+        return lambda: replace([future.result() for future in futures].pop(), located=clip)
 
     started = map(start, clips)
     try:
         pending = deque(itertools.islice(started, _AHEAD * workers))
         while pending:
-            outcome = pending.popleft()
+            wait = pending.popleft()
             pending.extend(itertools.islice(started, 1))
             try:
-                yield outcome.result() if isinstance(outcome, Future) else outcome
+                yield wait()
             except UnreadableVideo as error:
                 yield error
     finally:

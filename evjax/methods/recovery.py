@@ -1,0 +1,97 @@
+"""Cleans the concept scores of each event's training videos (Dehghan et al.), with weights from cross-validation."""
+
+import itertools
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from evjax import ops
+from evjax.config.settings import Settings
+from evjax.methods.averaged import svm_at
+from evjax.methods.folds import group_folds
+from evjax.methods.padding import bucket, pad
+from evjax.methods.scoring import decision_values
+from evjax.records import Problem
+
+# Both are relative: to 1 / sqrt(longer side), and to the largest score. Ties go to the first.
+_SPARSITIES = (2.0, 1.0, 4.0)
+_PULLS = (4.0, 1.0, 16.0)
+_FOLDS = 4
+
+
+class ScoredVideos(NamedTuple):
+    scores: np.ndarray  # [videos, concepts]
+    presence: np.ndarray  # [videos, concepts] bool; all False for a video without annotation.
+    labels: np.ndarray  # [events, videos] of +-1.
+    groups: np.ndarray  # [videos] int.
+
+
+class Cleaned(NamedTuple):
+    scores: np.ndarray  # [videos, concepts]
+    sparsity: float
+    pull: float
+    warnings: tuple[str, ...]
+
+
+@jax.jit
+def _recover_events(scores: jax.Array, presence: jax.Array, sparsity: jax.Array, pull: jax.Array) -> ops.Recovery:
+    def recover(scores: jax.Array, presence: jax.Array, sparsity: jax.Array, pull: jax.Array) -> ops.Recovery:
+        return ops.constrained_low_rank(scores, ops.annotation_basis(presence), sparsity=sparsity, pull=pull, tol=1e-5)
+
+    return jax.vmap(recover)(scores, presence, sparsity, pull)
+
+
+def _by_event(rows: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """[events, most members, concepts], padded with rows of zeros."""
+    stacked = np.zeros((len(members), bucket(int(members.sum(1).max())), rows.shape[1]), np.float32)
+    stacked[np.arange(stacked.shape[1]) < members.sum(1, keepdims=True)] = rows[members.nonzero()[1]]
+    return stacked
+
+
+def recover(videos: ScoredVideos, sparsity: float, pull: float) -> Cleaned:
+    """Annotated and background videos keep their scores. A video of several events gets the mean of its recoveries."""
+    shown, annotated = videos.labels > 0, videos.presence.any(1)
+    plain, noted = shown & ~annotated, shown & annotated
+    sizes = plain.sum(1)
+    # An event with no annotated video has nothing to be pulled towards, and gets plain robust PCA.
+    pulls = pull / max(abs(videos.scores).max(), 1e-30) * noted.any(1)
+    weights = (
+        each.astype(np.float32) for each in (sparsity / np.sqrt(np.maximum(sizes, videos.scores.shape[1])), pulls)
+    )
+    found = jax.device_get(
+        _recover_events(_by_event(videos.scores, plain), _by_event(videos.presence, noted), *weights)
+    )
+    total, counts = np.zeros_like(videos.scores), plain.sum(0)[:, None]
+    np.add.at(total, plain.nonzero()[1], found.low_rank[np.arange(found.low_rank.shape[1]) < sizes[:, None]])
+    unsolved = np.sum(~found.converged)
+    warnings = (f"low-rank recovery did not converge for {unsolved} of {len(sizes)} events",) if unsolved else ()
+    return Cleaned(
+        np.where(counts, total / np.maximum(counts, 1), videos.scores).astype(np.float32), sparsity, pull, warnings
+    )
+
+
+def _held_out_map(videos: ScoredVideos, weights: tuple[float, float], settings: Settings) -> float:
+    """Held-out videos keep their raw scores, as a test video must: cleaning one takes its label."""
+    fold = group_folds(videos.groups, videos.labels, _FOLDS, settings.seed)
+    decisions = np.empty(videos.labels.shape, np.float32)
+    for held in (fold == each for each in np.unique(fold)):
+        labels = np.where(held, 0, videos.labels)
+        scores = recover(videos._replace(labels=labels), *weights).scores
+        distances = np.asarray(ops.euclidean_distances(pad(scores.T).T))[None, : len(fold), : len(fold)]
+        fit = svm_at(Problem(distances, labels, np.ones(len(fold), bool), videos.groups), settings)
+        decisions[:, held] = decision_values(fit.classifier, distances[:, held]).T
+    return float(np.nanmean(ops.average_precision(decisions, videos.labels > 0)))
+
+
+def clean(videos: ScoredVideos, settings: Settings) -> Cleaned:
+    """Recovers as `settings.concepts` asks. Weights that it leaves at 0 are chosen by cross-validation."""
+    concepts = settings.concepts
+    if concepts.denoise == "none":
+        return Cleaned(videos.scores, 0.0, 0.0, ())
+    is_constrained = concepts.denoise == "constrained" and videos.presence.any()
+    pulls = ((concepts.pull,) if concepts.pull else _PULLS) if is_constrained else (0.0,)
+    candidates = list(itertools.product((concepts.sparsity,) if concepts.sparsity else _SPARSITIES, pulls))
+    if len(candidates) > 1:
+        candidates.sort(key=lambda weights: -round(_held_out_map(videos, weights, settings), 4))
+    return recover(videos, *candidates[0])

@@ -1,0 +1,44 @@
+"""Windows' scores to segments, and to the evidence for a prediction."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evjax.records import BACKGROUND, Segment
+
+_EVIDENCE = 3  # Concepts.
+
+
+def segments(spans: np.ndarray, scores: np.ndarray, active: np.ndarray, names: Sequence[str]) -> list[Segment]:
+    """Merges each run of windows in which a name is active, in time order. Where none is, the label is `background`.
+
+    A window speaks for the time that is nearer to its centre than to any other's.
+
+    Shapes: [windows, 2], [windows, names], [windows, names] bool.
+    """
+    centres = spans.mean(1)
+    edges = np.concatenate([spans[:1, 0], (centres[:-1] + centres[1:]) / 2, spans[-1:, 1]]).tolist()
+    tracks = [*zip(names, active.T, scores.T, strict=True), (BACKGROUND, ~active.any(1), 1 - scores.max(1))]
+    return sorted(
+        Segment(edges[first], edges[last], name, float(values[first:last].mean()))
+        for name, is_on, values in tracks
+        for first, last in np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)
+    )
+
+
+def evidence(spans: np.ndarray, scores: np.ndarray, profile: np.ndarray, names: Sequence[str]) -> list[Segment]:
+    """The concepts that speak most for an event, each with the stretch around its peak.
+
+    `profile` [concepts] is how much higher each scores in the event's training videos than in the others.
+    """
+    peaks = scores.max(0)
+    support = peaks * profile
+    found = []
+    for concept in np.argsort(-support)[:_EVIDENCE]:
+        if support[concept] > 0.25 * support.max() > 0:
+            column = scores[:, concept, None]
+            moment = spans[column.argmax()].mean()
+            runs = segments(spans, column, column >= peaks[concept] / 2, [names[concept]])
+            run = next(run for run in runs if run.end >= moment)
+            found.append(run._replace(score=float(peaks[concept])))
+    return found

@@ -1,0 +1,65 @@
+"""Applies a model's classifiers to whole videos, and to windows."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from evjax import methods
+from evjax.config.settings import Settings
+from evjax.io.cache import Cache, digest
+from evjax.pipeline.describing import Described
+from evjax.pipeline.distances import Ruler
+from evjax.pipeline.encoding import VideoEncoder, by_channel
+from evjax.records import Channels, Classifier, Scorer
+
+_BATCH = 128  # Encodings held at once.
+
+
+def trimmed(classifier: Classifier, videos: Channels, metrics: Mapping[str, str]) -> Scorer:
+    """Keeps only the videos that the classifier gives weight to."""
+    used = np.flatnonzero(classifier.coef.any(axis=(0, 1))).tolist() or [0]
+    support = {channel: [videos[channel][video] for video in used] for channel in metrics}
+    return Scorer(support, metrics, Classifier(**vars(classifier) | {"coef": classifier.coef[:, :, used]}))
+
+
+class Scoring:
+    """A scorer, with its support on the device."""
+
+    def __init__(self, scorer: Scorer, settings: Settings) -> None:
+        self._classifier = scorer.classifier
+        self._ruler = Ruler(scorer.support, scorer.metrics, settings.pyramid)
+
+    def __call__(self, encodings: Iterable[Mapping[str, np.ndarray]]) -> np.ndarray:
+        """[encodings, outputs]."""
+        encodings, scores = iter(encodings), [np.empty((0, len(self._classifier.bias)), np.float32)]
+        while batch := list(itertools.islice(encodings, _BATCH)):
+            scores.append(methods.decision_values(self._classifier, self._ruler(by_channel(batch), quiet=True)))
+        return np.concatenate(scores)
+
+
+class WindowScoring:
+    """Scores the windows of a described video. Their encodings are many, so only the scores are cached."""
+
+    def __init__(self, scorer: Scorer, encoder: VideoEncoder, settings: Settings, cache: Cache) -> None:
+        self._scoring, self._encoder, self._cache = Scoring(scorer, settings), encoder, cache
+        self._key = digest(scorer.support, vars(scorer.classifier), settings.pyramid, encoder.keys)
+
+    def __call__(self, video: Described, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores [windows, outputs], and whether each window is empty: no feature found anything in it."""
+
+        def compute() -> dict[str, np.ndarray]:
+            is_empty = []
+
+            def noted(encodings: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+                is_empty.append(not any(map(np.any, encodings.values())))
+                return encodings
+
+            return {
+                "scores": self._scoring(map(noted, self._encoder.windows(video, spans))),
+                "empty": np.array(is_empty),
+            }
+
+        keys = [entry.path.stem for entry in video.located.entries.values()]
+        found = self._cache.entry("windows", keys, spans, self._key).arrays(compute)
+        return found["scores"], found["empty"]
