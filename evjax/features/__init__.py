@@ -34,8 +34,8 @@ class Feature(NamedTuple):
 
 
 FEATURES = {
-    "motion": Feature(MotionExtractor, version=1),
+    "motion": Feature(MotionExtractor, version=2),
     "sift": Feature(SiftExtractor, version=1),
     "stip": Feature(StipExtractor, version=1),
-    "trajectories": Feature(TrajectoryExtractor, version=1),
+    "trajectories": Feature(TrajectoryExtractor, version=2),
 }

@@ -14,6 +14,11 @@ _ANGLES = np.arange(BINS) * 2 * np.pi / BINS
 _EDGE = np.cos(_ANGLES[1])
 _BINNING = (np.stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(BINS, -_EDGE)], 1) / (1 - _EDGE)).astype(np.float32)
 
+# The bin that each one becomes in a mirror. The horizontal flow changes sign there, and its gradient with it.
+MIRRORED_HOG = (BINS // 2 - np.arange(BINS)) % BINS
+MIRRORED_HOF = np.append(MIRRORED_HOG, BINS)
+MIRRORED_MBH = np.concatenate([-np.arange(BINS) % BINS, BINS + MIRRORED_HOG])
+
 
 def crop_to_cells(image: np.ndarray, cell: int) -> np.ndarray:
     """The middle of an image, in whole cells."""
@@ -70,6 +75,13 @@ def root_normalised(histograms: np.ndarray) -> np.ndarray:
     rows = histograms.reshape(len(histograms), math.prod(histograms.shape[1:]))
     # Steps of 1/400 clip only a bin that holds over 40% of its row.
     return as_bytes(np.sqrt(rows * (400.0**2 / (rows.sum(1, keepdims=True) + 1e-6))))
+
+
+def mirror(descriptors: np.ndarray, rows: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Turns some rows, in place, into those of the mirrored video. A row is left and right blocks in turn."""
+    order = np.arange(descriptors.shape[1]).reshape(-1, 2, len(bins))[:, ::-1, bins].ravel()
+    descriptors[rows] = descriptors[rows].take(order, axis=1)
+    return descriptors
 
 
 def as_bytes(rows: np.ndarray) -> np.ndarray:

@@ -7,7 +7,20 @@ import numpy as np
 
 from evjax.config.settings import Motion
 from evjax.features.flow import FLOW_STEP, Flow, without_camera
-from evjax.features.histograms import as_bytes, block_means, cell_means, crop_to_cells, hof, hog, mbh, root_normalised
+from evjax.features.histograms import (
+    MIRRORED_HOF,
+    MIRRORED_HOG,
+    MIRRORED_MBH,
+    as_bytes,
+    block_means,
+    cell_means,
+    crop_to_cells,
+    hof,
+    hog,
+    mbh,
+    mirror,
+    root_normalised,
+)
 from evjax.io.video import View
 from evjax.records import Descriptors
 
@@ -16,6 +29,7 @@ _BLOCK_SIDES = (1, 2)  # In cells. A cuboid is 2 x 2 blocks in each of its slabs
 _SLAB_FRAMES, _SLABS = 2, 3
 _MOVING = 0.1  # Mean flow, in pixels a frame, under which a cuboid is left out.
 _HOG, _HOF, _MBH, _SPEED, _JERK = slice(0, 8), slice(8, 17), slice(17, 33), 33, 34  # Planes of a cell.
+_RIGHTWARDS = np.array([1, 1, 0, -1, -1, -1, 0, 1, 0], np.float32)  # By bin of HOF.
 
 
 class MotionExtractor:
@@ -71,11 +85,15 @@ class MotionExtractor:
         blocks, places = (np.concatenate(each) for each in zip(*chosen, strict=True))
         # Normalised histograms forget how strong and how abrupt the motion was; the dynamics keep it.
         strengths = np.concatenate([blocks[..., _SPEED], blocks[..., _JERK], blocks[..., _MBH].sum(-1)], axis=1)
+        # Mirroring what goes left makes an action look the same whichever way it faces. The heading keeps the way.
+        heading = np.einsum("nbp->np", blocks[..., _HOF])
+        goes_left = heading @ _RIGHTWARDS < 0
         parts = {
-            "hog": root_normalised(blocks[..., _HOG]),
-            "hof": root_normalised(blocks[..., _HOF]),
-            "mbh": root_normalised(blocks[..., _MBH]),
-            "dynamics": as_bytes(40 * np.log(1 + 10 * strengths)),
+            "hog": mirror(root_normalised(blocks[..., _HOG]), goes_left, MIRRORED_HOG),
+            "hof": mirror(root_normalised(blocks[..., _HOF]), goes_left, MIRRORED_HOF),
+            "mbh": mirror(root_normalised(blocks[..., _MBH]), goes_left, MIRRORED_MBH),
+            "dynamics": mirror(as_bytes(40 * np.log(1 + 10 * strengths)), goes_left, np.zeros(1, int)),
+            "heading": root_normalised(heading),
         }
         middle = max(self._frames - _SLABS * _SLAB_FRAMES / 2 - 0.5, self._frames / 2) / self.view.rate
         return Descriptors(np.insert(places, 0, middle, axis=1), parts)

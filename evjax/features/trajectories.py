@@ -7,7 +7,17 @@ import numpy as np
 
 from evjax.config.settings import Trajectories
 from evjax.features.flow import FLOW_STEP, Flow, without_camera
-from evjax.features.histograms import BINS, block_means, crop_to_cells, hog, mbh, root_normalised
+from evjax.features.histograms import (
+    BINS,
+    MIRRORED_HOG,
+    MIRRORED_MBH,
+    block_means,
+    crop_to_cells,
+    hog,
+    mbh,
+    mirror,
+    root_normalised,
+)
 from evjax.io.video import View
 from evjax.records import Descriptors
 
@@ -28,7 +38,7 @@ class _Tracks:
     scale: np.ndarray  # [n]: an index into the block sides.
     first_frame: int
     path: list[np.ndarray] = field(default_factory=list)
-    speeds: list[np.ndarray] = field(default_factory=list)
+    steps: list[np.ndarray] = field(default_factory=list)  # For each frame, [2, n], apart from the camera's.
     blocks: list[np.ndarray] = field(default_factory=list)  # For each frame, [n, 4, planes].
 
 
@@ -57,21 +67,23 @@ class TrajectoryExtractor:
             return None
         if self._tracks:
             return self._describe(self._tracks[0])
-        return _descriptors(np.empty((0, 3)), np.empty((0, _SLABS, len(_CORNERS), 3 * BINS), np.float32))
+        return _descriptors(
+            np.empty((0, 3)), np.empty((0, _SLABS, len(_CORNERS), 3 * BINS), np.float32), np.empty(0, bool)
+        )
 
     def _follow(self, flow: np.ndarray) -> None:
         """Describes the last frame at every point, and moves the points on by the median-filtered flow."""
         smooth = np.array([cv2.medianBlur(component, 3) for component in flow])
-        speed = cv2.magnitude(*without_camera(smooth))
+        own = without_camera(smooth)
         if (self._frames - 2) % _SLAB_FRAMES == 0:
-            self._tracks.append(self._seed(speed))
+            self._tracks.append(self._seed(cv2.magnitude(*own)))
         planes = np.concatenate([hog(self._frame, _CELL), mbh(flow, _CELL // FLOW_STEP)])
         cells = np.ascontiguousarray(planes.transpose(1, 2, 0))
         small = block_means(cells, 2)
         grids = np.concatenate([grid.reshape(-1, len(planes)) for grid in (small, block_means(small, 2, step=2))])
         places = np.array(cells.shape[1::-1]) - _BLOCK_SIDES[:, None] + 1  # [scales, 2]: columns and rows of blocks.
         for tracks in self._tracks:
-            x, y = (tracks.points // FLOW_STEP).astype(int).clip(0, np.array(speed.shape[::-1]) - 1).T
+            x, y = (tracks.points // FLOW_STEP).astype(int).clip(0, np.array(own.shape[:0:-1]) - 1).T
             extent = places[tracks.scale, None]
             corners = (
                 np.rint(tracks.points / _CELL).astype(int)[:, None] + _CORNERS * _BLOCK_SIDES[tracks.scale, None, None]
@@ -81,7 +93,7 @@ class TrajectoryExtractor:
                 grids.take(tracks.scale[:, None] * places[0].prod() + row * extent[..., 0] + column, 0)
             )
             tracks.path.append(tracks.points)
-            tracks.speeds.append(speed[y, x])
+            tracks.steps.append(own[:, y, x])
             tracks.points = tracks.points + smooth[:, y, x].T
 
     def _seed(self, speed: np.ndarray) -> _Tracks:
@@ -97,7 +109,7 @@ class TrajectoryExtractor:
 
     def _describe(self, tracks: _Tracks) -> Descriptors:
         self._has_described = True
-        frames, speeds, size = len(tracks.path), np.array(tracks.speeds), np.array(self._frame.shape[::-1])
+        frames, speeds, size = len(tracks.path), np.linalg.norm(tracks.steps, axis=1), np.array(self._frame.shape[::-1])
         travel = speeds.sum(0)
         kept = (travel > _LEAST_TRAVEL * frames / (_SLABS * _SLAB_FRAMES)) & (
             (tracks.points >= 0) & (tracks.points < size)
@@ -106,9 +118,17 @@ class TrajectoryExtractor:
         members = (np.arange(_SLABS * _SLAB_FRAMES) * frames // (_SLABS * _SLAB_FRAMES)).reshape(_SLABS, -1)
         slabs = np.stack([sum(tracks.blocks[frame] for frame in slab) for slab in members], 1)
         centres = (np.mean(tracks.path, axis=0) / size).clip(0, 1)[kept, ::-1]
-        return _descriptors(np.insert(centres, 0, (tracks.first_frame + frames / 2) / self.view.rate, 1), slabs[kept])
+        return _descriptors(
+            np.insert(centres, 0, (tracks.first_frame + frames / 2) / self.view.rate, 1),
+            slabs[kept],
+            np.sum(tracks.steps, axis=0)[0, kept] < 0,
+        )
 
 
-def _descriptors(positions: np.ndarray, slabs: np.ndarray) -> Descriptors:
-    parts = {"hog": root_normalised(slabs[..., :BINS]), "mbh": root_normalised(slabs[..., BINS:])}
+def _descriptors(positions: np.ndarray, slabs: np.ndarray, goes_left: np.ndarray) -> Descriptors:
+    """What goes left is mirrored, so that an action looks the same whichever way it faces."""
+    parts = {
+        "hog": mirror(root_normalised(slabs[..., :BINS]), goes_left, MIRRORED_HOG),
+        "mbh": mirror(root_normalised(slabs[..., BINS:]), goes_left, MIRRORED_MBH),
+    }
     return Descriptors(positions.astype(np.float32), parts)

@@ -57,3 +57,11 @@ def test_short_clips_have_descriptors_when_anything_moves(frames):
     assert bool(len(descriptors)) == (frames > 1)
     assert descriptors.parts["mbh"].shape == (len(descriptors), 192)
     assert (descriptors.positions[:, 0] < frames / 12.5).all()
+
+
+def test_only_the_heading_tells_a_video_from_its_mirror_image():
+    frames = list(scene((2, 1)))
+    plain, mirrored = describe(frames), describe(np.ascontiguousarray(frame[:, ::-1]) for frame in frames)
+    for name, part in plain.parts.items():
+        means = part.mean(0), mirrored.parts[name].mean(0)
+        assert (np.linalg.norm(means[0] - means[1]) < 0.15 * np.linalg.norm(means[0])) == (name != "heading"), name
