@@ -1,0 +1,95 @@
+"""Embeddings of frames and phrases from DINOv2 and SigLIP."""
+
+import math
+import string
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from evjax.errors import UserError
+from evjax.features import towers
+from evjax.features.towers import FRAME_SIDE
+from evjax.io.checkpoints import Checkpoint
+from evjax.ops.transformer import Affine, Encoder, encode_tokens, patch_tokens
+
+# transformers drops all of it, where the model's tokenizer.json would keep `/`, `<` and `>`.
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_END_OF_TEXT = "</s>"
+
+
+class Network:
+    """A DINOv2 or SigLIP model, by its hub name or its folder. Each tower is loaded when it is first used.
+
+    Inputs go through one at a time, so that one shape is compiled and no result depends on its company.
+    """
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._checkpoint = Checkpoint(location)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Identifies the model by its content, wherever it is kept."""
+        towers.family(self._checkpoint)  # Refuses an unknown model before its weights are downloaded.
+        return self._checkpoint.fingerprint()
+
+    @property
+    def has_text(self) -> bool:
+        return towers.family(self._checkpoint) == "siglip"
+
+    @cached_property
+    def logit_scale(self) -> float:
+        """A phrase fits a frame with probability `sigmoid(logit_scale * cosine + logit_bias)`."""
+        return math.exp(self._text_checkpoint.tensor("logit_scale").item())
+
+    @cached_property
+    def logit_bias(self) -> float:
+        return self._text_checkpoint.tensor("logit_bias").item()
+
+    def embed_frames(self, frames: np.ndarray) -> np.ndarray:
+        """RGB uint8 [n, 224, 224, 3] -> float32 [n, d], of unit length."""
+        if frames.dtype != np.uint8 or frames.shape[1:] != (FRAME_SIDE, FRAME_SIDE, 3):
+            raise ValueError(
+                f"frames must be uint8 [n, {FRAME_SIDE}, {FRAME_SIDE}, 3], not {frames.dtype} {frames.shape}"
+            )
+        patches, encoder, style, token = self._vision
+        return _stack([encode_tokens(patch_tokens(frame, patches), encoder, style, token) for frame in frames], encoder)
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """n phrases -> float32 [n, d], of unit length, in the space of the frames."""
+        words, positions, encoder, style = self._text
+        return _stack(
+            [encode_tokens(words[self.token_ids(text)] + positions, encoder, style, -1) for text in texts], encoder
+        )
+
+    def token_ids(self, text: str) -> list[int]:
+        """A phrase's tokens, cut or padded to the length that the model was trained on."""
+        length = len(self._text.positions)
+        ids = list(self._tokenizer.encode(text.translate(_NO_PUNCTUATION), add_special_tokens=False).ids)[: length - 1]
+        return ids + [self._tokenizer.token_to_id(_END_OF_TEXT)] * (length - len(ids))
+
+    @property
+    def _text_checkpoint(self) -> Checkpoint:
+        if not self.has_text:
+            raise UserError(f"{self.location}: has no text tower; use a model such as google/siglip-base-patch16-224")
+        return self._checkpoint
+
+    @cached_property
+    def _vision(self) -> towers.VisionTower:
+        return towers.load_vision(self._checkpoint)
+
+    @cached_property
+    def _text(self) -> towers.TextTower:
+        return towers.load_text(self._text_checkpoint)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self._text_checkpoint.tokenizer()
+
+
+def _stack(embeddings: list[jax.Array], encoder: Encoder) -> np.ndarray:
+    last = encoder.head if isinstance(encoder.head, Affine) else encoder.norm
+    return np.array(embeddings, np.float32).reshape(len(embeddings), len(last.bias))

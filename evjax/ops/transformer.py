@@ -1,0 +1,155 @@
+"""The pre-norm transformer encoder that DINOv2 and both towers of SigLIP share.
+
+Each function takes one sequence; `jax.vmap` batches it.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+ACTIVATIONS = {
+    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),
+    "gelu_pytorch_tanh": partial(jax.nn.gelu, approximate=True),
+}
+
+_einsum = partial(jnp.einsum, precision="highest")
+
+
+class Style(NamedTuple):
+    """What the weights do not say about a transformer."""
+
+    heads: int
+    activation: str  # A key of ACTIVATIONS.
+    epsilon: float  # Of the layer norms.
+
+
+class Affine(NamedTuple):
+    weight: jax.Array  # [inputs, outputs], or [width] in a layer norm.
+    bias: jax.Array  # [outputs]
+
+
+class Mlp(NamedTuple):
+    norm: Affine
+    expand: Affine
+    contract: Affine
+
+
+class Layer(NamedTuple):
+    norm: Affine
+    qkv: Affine  # Queries, keys and values side by side.
+    mix: Affine
+    mlp: Mlp
+
+
+class AttentionPool(NamedTuple):
+    query: jax.Array  # [1, width], already projected.
+    kv: Affine
+    mix: Affine
+    mlp: Mlp
+
+
+class Encoder(NamedTuple):
+    layers: Sequence[Layer]
+    norm: Affine
+    head: AttentionPool | Affine | None
+
+
+def _dense(x: jax.Array, affine: Affine) -> jax.Array:
+    return _einsum("ti,io->to", x, affine.weight) + affine.bias
+
+
+def _layer_norm(x: jax.Array, affine: Affine, style: Style) -> jax.Array:
+    centred = x - x.mean(-1, keepdims=True)
+    return (
+        centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + style.epsilon) * affine.weight
+        + affine.bias
+    )
+
+
+def _attend(queries: jax.Array, keys: jax.Array, values: jax.Array, style: Style) -> jax.Array:
+    q, k, v = (x.reshape(len(x), style.heads, -1) for x in (queries, keys, values))
+    weights = jax.nn.softmax(_einsum("qhd,khd->hqk", q * q.shape[-1] ** -0.5, k))
+    return _einsum("hqk,khd->qhd", weights, v).reshape(queries.shape)
+
+
+def _add_mlp(x: jax.Array, mlp: Mlp, style: Style) -> jax.Array:
+    hidden = _dense(_layer_norm(x, mlp.norm, style), mlp.expand)
+    return x + _dense(ACTIVATIONS[style.activation](hidden), mlp.contract)
+
+
+@partial(jax.jit, static_argnames=("style", "token"))
+def _apply_layer(x: jax.Array, layer: Layer, style: Style, token: int | None = None) -> jax.Array:
+    """One layer's output for every token, or for `token` alone."""
+    queries, keys, values = jnp.split(_dense(_layer_norm(x, layer.norm, style), layer.qkv), 3, axis=-1)
+    if token is not None:
+        x, queries = x[token, None], queries[token, None]
+    return _add_mlp(x + _dense(_attend(queries, keys, values, style), layer.mix), layer.mlp, style)
+
+
+@partial(jax.jit, static_argnames="style")
+def _pool(x: jax.Array, norm: Affine, head: AttentionPool | Affine | None, style: Style) -> jax.Array:
+    x = _layer_norm(x, norm, style)
+    if isinstance(head, AttentionPool):
+        keys, values = jnp.split(_dense(x, head.kv), 2, axis=-1)
+        x = _add_mlp(_dense(_attend(head.query, keys, values, style), head.mix), head.mlp, style)
+    elif head is not None:
+        x = _dense(x, head)
+    return x[0] / jnp.linalg.norm(x[0])
+
+
+def encode_tokens(tokens: ArrayLike, encoder: Encoder, style: Style, token: int | None = None) -> jax.Array:
+    """Embeds a sequence, [tokens, width] -> [outputs], at unit length.
+
+    Each layer does `x += attention(norm(x))`, then `x += mlp(norm(x))`. After a last norm, the head reads
+    position `token`, or, when it is an `AttentionPool` and `token` is None, every position.
+
+    One compiled layer is called in a Python loop. That compiles as quickly as a scan, which on a CPU
+    would copy each layer's weights out of their stack at every call.
+
+    >>> same, twice = Affine(jnp.ones(2), jnp.zeros(2)), Affine(2 * jnp.eye(2), jnp.zeros(2))
+    >>> layer = Layer(same, Affine(jnp.ones((2, 6)), jnp.zeros(6)), twice, Mlp(same, twice, twice))
+    >>> embedding = encode_tokens(jnp.eye(2), Encoder([layer], same, None), Style(1, "gelu", 1e-6), token=0)
+    >>> [round(float(value), 3) for value in embedding]
+    [0.707, -0.707]
+    """
+    x, width = jnp.asarray(tokens), len(encoder.norm.weight)
+    if x.ndim != 2 or x.shape[1] != width:
+        raise ValueError(f"tokens must be [tokens, {width}], not {x.shape}")
+    if (token is None) != isinstance(encoder.head, AttentionPool):
+        raise ValueError("give either a token to read or a head that pools by attention")
+    for layer in encoder.layers[:-1]:
+        x = _apply_layer(x, layer, style)
+    return _pool(_apply_layer(x, encoder.layers[-1], style, token), encoder.norm, encoder.head, style)
+
+
+class Patches(NamedTuple):
+    """How an image becomes tokens."""
+
+    mean: jax.Array  # [channels], in the pixels' own units.
+    deviation: jax.Array  # [channels]
+    kernel: jax.Array  # [side, side, channels, width]
+    offsets: jax.Array  # [patches, width]: the bias and the position embeddings.
+    prefix: jax.Array  # [class tokens, width]; there may be none.
+
+
+@jax.jit
+def patch_tokens(image: ArrayLike, patches: Patches) -> jax.Array:
+    """The prefix, then `(patch - mean) / deviation . kernel + offset` for each patch, row by row.
+
+    [height, width, channels] -> [class tokens + patches, token width].
+
+    >>> patches = Patches(jnp.zeros(1), jnp.ones(1), jnp.ones((2, 2, 1, 1)), jnp.zeros((2, 1)), jnp.zeros((1, 1)))
+    >>> patch_tokens(jnp.arange(8).reshape(2, 4, 1), patches).tolist()
+    [[0.0], [10.0], [18.0]]
+    """
+    pixels = jnp.asarray(image)
+    side, _, channels, width = patches.kernel.shape
+    if pixels.ndim != 3 or pixels.size != len(patches.offsets) * side * side * channels:
+        raise ValueError(f"an image of shape {pixels.shape} is not {len(patches.offsets)} patches of side {side}")
+    grid = ((pixels - patches.mean) / patches.deviation).reshape(len(pixels) // side, side, -1, side, channels)
+    tokens = _einsum("yixjc,ijcw->yxw", grid, patches.kernel).reshape(-1, width)
+    return jnp.concatenate([patches.prefix, tokens + patches.offsets])
