@@ -15,8 +15,8 @@ from evjax.features.towers import FRAME_SIDE
 from evjax.io.checkpoints import Checkpoint
 from evjax.ops.transformer import Affine, Encoder, encode_tokens, patch_tokens
 
-# transformers drops all of it, where the model's tokenizer.json would keep `/`, `<` and `>`.
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+# As in transformers. The model's tokenizer.json alone would keep `/`, `<`, `>` and SentencePiece's mark for a space.
+_NO_PUNCTUATION = str.maketrans("\u2581", " ", string.punctuation)
 _END_OF_TEXT = "</s>"
 
 
@@ -68,7 +68,8 @@ class Network:
     def token_ids(self, text: str) -> list[int]:
         """A phrase's tokens, cut or padded to the length that the model was trained on."""
         length = len(self._text.positions)
-        ids = list(self._tokenizer.encode(text.translate(_NO_PUNCTUATION), add_special_tokens=False).ids)[: length - 1]
+        plain = text.lower().translate(_NO_PUNCTUATION)
+        ids = list(self._tokenizer.encode(plain, add_special_tokens=False).ids)[: length - 1]
         return ids + [self._tokenizer.token_to_id(_END_OF_TEXT)] * (length - len(ids))
 
     @property

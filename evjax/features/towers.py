@@ -114,7 +114,7 @@ def _siglip_pool(checkpoint: Checkpoint, name: str) -> AttentionPool:
     width = probe.shape[1]
     return AttentionPool(
         jax.device_put(probe @ weight[:width].T + bias[:width]),
-        Affine(*jax.device_put((weight[width:].T, bias[width:]))),
+        Affine(*jax.device_put((weight[width:], bias[width:]))),
         _affine(checkpoint, f"{name}.attention.out_proj"),
         _mlp(checkpoint, name, "layernorm"),
     )
@@ -149,9 +149,9 @@ def _mlp(checkpoint: Checkpoint, name: str, norm: str, scale: np.ndarray | float
 
 
 def _affine(checkpoint: Checkpoint, *names: str, scale: np.ndarray | float = 1.0) -> Affine:
-    """The named modules side by side, their outputs multiplied by `scale`."""
+    """The named modules stacked, their outputs multiplied by `scale`."""
     weight, bias = (np.concatenate([checkpoint.tensor(f"{n}.{part}") for n in names]) for part in ("weight", "bias"))
-    return Affine(*jax.device_put((weight.T * scale, bias * scale)))
+    return Affine(*jax.device_put(((weight.T * scale).T, bias * scale)))
 
 
 def _style(checkpoint: Checkpoint, config: dict[str, Any]) -> Style:

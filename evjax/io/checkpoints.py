@@ -78,10 +78,10 @@ class Checkpoint:
             return self._tensors.get_tensor(name).astype(np.float32, copy=False)
 
     def tokenizer(self) -> Any:
-        """The model's `tokenizers.Tokenizer`."""
+        """The model's `tokenizers.CompiledTokenizer`."""
         tokenizers, path = _extra("tokenizers"), self.path("tokenizer.json")
         with _reading(path, Exception):  # The library has no error class of its own.
-            return tokenizers.Tokenizer.from_file(str(path))
+            return tokenizers.Tokenizer.from_file(str(path)).compile()
 
     def fingerprint(self) -> str:
         """A digest of the settings, the weights' size and bytes from all through them. It takes milliseconds."""

@@ -28,7 +28,7 @@ class Style(NamedTuple):
 
 
 class Affine(NamedTuple):
-    weight: jax.Array  # [inputs, outputs], or [width] in a layer norm.
+    weight: jax.Array  # [outputs, inputs], or [width] in a layer norm.
     bias: jax.Array  # [outputs]
 
 
@@ -40,7 +40,7 @@ class Mlp(NamedTuple):
 
 class Layer(NamedTuple):
     norm: Affine
-    qkv: Affine  # Queries, keys and values side by side.
+    qkv: Affine  # Queries, keys and values, stacked.
     mix: Affine
     mlp: Mlp
 
@@ -59,7 +59,7 @@ class Encoder(NamedTuple):
 
 
 def _dense(x: jax.Array, affine: Affine) -> jax.Array:
-    return _einsum("ti,io->to", x, affine.weight) + affine.bias
+    return _einsum("ti,oi->to", x, affine.weight) + affine.bias
 
 
 def _layer_norm(x: jax.Array, affine: Affine, style: Style) -> jax.Array:
@@ -71,9 +71,12 @@ def _layer_norm(x: jax.Array, affine: Affine, style: Style) -> jax.Array:
 
 
 def _attend(queries: jax.Array, keys: jax.Array, values: jax.Array, style: Style) -> jax.Array:
-    q, k, v = (x.reshape(len(x), style.heads, -1) for x in (queries, keys, values))
-    weights = jax.nn.softmax(_einsum("qhd,khd->hqk", q * q.shape[-1] ** -0.5, k))
-    return _einsum("hqk,khd->qhd", weights, v).reshape(queries.shape)
+    q, k, v = (x.reshape(len(x), style.heads, -1).swapaxes(0, 1) for x in (queries, keys, values))
+    logits = _einsum("hqd,hdk->hqk", q * q.shape[-1] ** -0.5, k.swapaxes(1, 2))
+    weights = jnp.exp(logits - logits.max(-1, keepdims=True))
+    # The softmax's division comes after the product, where there is less to divide.
+    mixed = _einsum("hqk,hkd->hqd", weights, v) / weights.sum(-1, keepdims=True)
+    return mixed.swapaxes(0, 1).reshape(queries.shape)
 
 
 def _add_mlp(x: jax.Array, mlp: Mlp, style: Style) -> jax.Array:
@@ -111,7 +114,7 @@ def encode_tokens(tokens: ArrayLike, encoder: Encoder, style: Style, token: int 
     would copy each layer's weights out of their stack at every call.
 
     >>> same, twice = Affine(jnp.ones(2), jnp.zeros(2)), Affine(2 * jnp.eye(2), jnp.zeros(2))
-    >>> layer = Layer(same, Affine(jnp.ones((2, 6)), jnp.zeros(6)), twice, Mlp(same, twice, twice))
+    >>> layer = Layer(same, Affine(jnp.ones((6, 2)), jnp.zeros(6)), twice, Mlp(same, twice, twice))
     >>> embedding = encode_tokens(jnp.eye(2), Encoder([layer], same, None), Style(1, "gelu", 1e-6), token=0)
     >>> [round(float(value), 3) for value in embedding]
     [0.707, -0.707]
