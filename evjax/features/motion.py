@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from evjax.config.settings import Motion
+from evjax.features.exposure import Exposure
 from evjax.features.flow import FLOW_STEP, Flow, without_camera
 from evjax.features.histograms import (
     MIRRORED_HOF,
@@ -36,7 +37,7 @@ class MotionExtractor:
     def __init__(self, settings: Motion) -> None:
         self.view = View(settings.rate, settings.height)
         self._density = settings.density
-        self._flow = Flow()
+        self._exposure, self._flow = Exposure(), Flow()
         self._previous_flow: np.ndarray | None = None
         self._frames = 0
         self._cells: list[np.ndarray] = []
@@ -44,7 +45,7 @@ class MotionExtractor:
 
     def push(self, frame: np.ndarray) -> Descriptors | None:
         self._frames += 1
-        self._frame = crop_to_cells(frame, _CELL)
+        self._frame = self._exposure(crop_to_cells(frame, _CELL))
         if (flow := self._flow.push(self._frame)) is None:
             return None
         self._cells.append(self._cell_planes(flow))
