@@ -31,9 +31,10 @@ def _first_line(error: Exception) -> str:
 
 @contextmanager
 def _reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    expected: tuple[type[Exception], ...] = (OSError, *errors)
     try:
         yield
-    except (OSError, *errors) as error:
+    except expected as error:
         raise UserError(f"{path}: cannot be read ({_first_line(error)}); fetch the model's files again") from error
 
 
@@ -78,10 +79,12 @@ class Checkpoint:
             return self._tensors.get_tensor(name).astype(np.float32, copy=False)
 
     def tokenizer(self) -> Any:
-        """The model's `tokenizers.CompiledTokenizer`."""
+        """The model's tokenizer, ready to `encode`."""
         tokenizers, path = _extra("tokenizers"), self.path("tokenizer.json")
         with _reading(path, Exception):  # The library has no error class of its own.
-            return tokenizers.Tokenizer.from_file(str(path)).compile()
+            tokenizer = tokenizers.Tokenizer.from_file(str(path))
+        # From tokenizers 1.0 only the compiled form encodes; transformers holds its users to earlier versions.
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
     def fingerprint(self) -> str:
         """A digest of the settings, the weights' size and bytes from all through them. It takes milliseconds."""
