@@ -15,7 +15,7 @@ FRAME_SIDE = 224
 
 # A config.json may leave out whatever equals transformers' defaults.
 _BASE_SIZE: dict[str, Any] = {"num_hidden_layers": 12, "num_attention_heads": 12, "layer_norm_eps": 1e-6}
-_DINOV2_DEFAULTS = _BASE_SIZE | {"hidden_act": "gelu", "use_swiglu_ffn": False, "qkv_bias": True}
+_DINOV2_DEFAULTS: dict[str, Any] = _BASE_SIZE | {"hidden_act": "gelu", "use_swiglu_ffn": False, "qkv_bias": True}
 _SIGLIP_DEFAULTS = _BASE_SIZE | {"hidden_act": "gelu_pytorch_tanh", "image_size": 224}
 
 
