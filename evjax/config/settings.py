@@ -4,7 +4,7 @@ Layers below `pipeline` are handed these frozen sections, never a ConfigDict.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 T = TypeVar("T")
 
@@ -66,6 +66,13 @@ class Trajectories:
 
 
 @dataclass(frozen=True)
+class Embedding:
+    model: str = setting("", "A name on the Hugging Face hub, or a folder with the same files")
+    rate: float = setting(0.5, "Frames embedded a second", above=0, most=30)
+    encoding: ClassVar[Encoding] = Encoding("mean")
+
+
+@dataclass(frozen=True)
 class Ready:
     distance: str = setting(
         "auto",
@@ -121,12 +128,16 @@ class Settings:
         "amkl", "How the classifier is learned", choices=("amkl", "svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm")
     )
     features: tuple[str, ...] = setting(
-        ("motion",), "What is extracted from each video", choices=("motion", "sift", "stip", "trajectories")
+        ("motion",),
+        "What is extracted from each video",
+        choices=("motion", "sift", "stip", "trajectories", "dinov2", "siglip"),
     )
     motion: Motion = Motion()
     sift: Sift = Sift()
     stip: Stip = Stip()
     trajectories: Trajectories = Trajectories()
+    dinov2: Embedding = Embedding("facebook/dinov2-small")
+    siglip: Embedding = Embedding("google/siglip-base-patch16-224")
     ready: Ready = Ready()
     pyramid: Pyramid = Pyramid()
     svm: Svm = Svm()

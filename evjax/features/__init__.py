@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from evjax.features.frames import FrameExtractor
 from evjax.features.motion import MotionExtractor
 from evjax.features.sift import SiftExtractor
 from evjax.features.stip import StipExtractor
@@ -31,6 +32,7 @@ class Extractor(Protocol):
 class Feature(NamedTuple):
     extractor: Callable[[Any], Extractor]  # Takes the section of the settings that has the feature's name.
     version: int  # Part of the cache key: raise it with any change to the descriptors.
+    cached_as: str = ""  # Shared by features whose descriptors are the same.
 
 
 FEATURES = {
@@ -38,4 +40,6 @@ FEATURES = {
     "sift": Feature(SiftExtractor, version=1),
     "stip": Feature(StipExtractor, version=1),
     "trajectories": Feature(TrajectoryExtractor, version=2),
+    "dinov2": Feature(FrameExtractor, version=1, cached_as="frames"),
+    "siglip": Feature(FrameExtractor, version=1, cached_as="frames"),
 }

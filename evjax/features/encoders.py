@@ -64,7 +64,16 @@ def _fisher_vectors(vocabulary: Arrays, sums: jax.Array) -> jax.Array:
     return ops.fisher_vectors(sums, _mixture(vocabulary))
 
 
+def _add_up(_: Arrays, x: jax.Array, volume: jax.Array, volumes: int) -> jax.Array:
+    return jax.ops.segment_sum(x, volume, volumes)
+
+
+def _unit_length(_: Arrays, sums: jax.Array) -> jax.Array:
+    return sums / jnp.maximum(jnp.linalg.norm(sums, axis=-1, keepdims=True), 1e-30)
+
+
 ENCODERS = {
+    "mean": Encoder(lambda x, encoding: ({}, jnp.array(True)), _add_up, _unit_length, lambda encoding: 0, "euclidean"),
     "words": Encoder(_fit_words, _count_words, _shares, lambda encoding: 40 * encoding.words, "chi2"),
     "fisher": Encoder(
         _fit_fisher, _fisher_sums, _fisher_vectors, lambda encoding: 750 * encoding.gaussians, "euclidean"

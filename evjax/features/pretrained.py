@@ -11,7 +11,7 @@ import numpy as np
 
 from evjax.errors import UserError
 from evjax.features import towers
-from evjax.features.towers import FRAME_SIDE
+from evjax.features.frames import FRAME_SIDE
 from evjax.io.checkpoints import Checkpoint
 from evjax.ops.transformer import Affine, Encoder, encode_tokens, patch_tokens
 

@@ -8,10 +8,9 @@ import jax
 import numpy as np
 
 from evjax.errors import UserError
+from evjax.features.frames import FRAME_SIDE
 from evjax.io.checkpoints import CONFIG, PREPROCESSOR, Checkpoint
 from evjax.ops.transformer import ACTIVATIONS, Affine, AttentionPool, Encoder, Layer, Mlp, Patches, Style
-
-FRAME_SIDE = 224
 
 # A config.json may leave out whatever equals transformers' defaults.
 _BASE_SIZE: dict[str, Any] = {"num_hidden_layers": 12, "num_attention_heads": 12, "layer_norm_eps": 1e-6}

@@ -22,7 +22,9 @@ def _extra(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise UserError(f"pretrained networks need {name}: pip install 'evjax[pretrained]'") from error
+        raise UserError(
+            f"pretrained networks need {name}: run `pip install '.[pretrained]'` in evjax's folder"
+        ) from error
 
 
 def _first_line(error: Exception) -> str:

@@ -13,6 +13,7 @@ from evjax.features.ready import READY, fit_ready
 from evjax.io.cache import digest
 from evjax.pipeline.checks import check_same_kind, located_clips
 from evjax.pipeline.describing import Described, Located
+from evjax.pipeline.embedding import embedding_features, identity
 from evjax.pipeline.encoding import VideoEncoder, Vocabularies, by_channel, fit_vocabularies
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Runtime
@@ -70,6 +71,8 @@ def encode_corpus(
 
     shapes = {name: volumes.shape for name, volumes in target.clips[0].features.items()}
     check_same_kind([each for each in (source, unlabeled) if each], shapes, target.name)
+    for model in () if shapes else embedding_features(settings).values():
+        identity(model)  # A missing extra or a failed download is better met now.
     own = located_clips(target, settings, runtime)
     others = located_clips(source, settings, runtime, skip) if source else []
     pile = located_clips(unlabeled, settings, runtime, skip) if unlabeled else []

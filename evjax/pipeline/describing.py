@@ -4,7 +4,6 @@ Workers import this module, so it must not import JAX.
 """
 
 import contextlib
-import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -21,7 +20,7 @@ from evjax.io.video import VideoReader
 from evjax.records import Clip, Descriptors
 
 _READER_VERSION = 1  # Part of the cache key: raise it with any change to the frames that a video yields.
-_CHUNK = 8192  # Descriptors held before they are written out.
+_CHUNK = 4 << 20  # Bytes of descriptors held before they are written out.
 
 
 @dataclass(frozen=True)
@@ -86,9 +85,13 @@ def locate(clip: Clip, settings: Settings, cache: Cache) -> Located:
     shared = content, clip.start, clip.end, _READER_VERSION, av.__version__, av.library_versions, cv2.__version__
     entries = {}
     for name in settings.features:
-        section = dataclasses.asdict(getattr(settings, name))
-        del section["encoding"]  # Descriptors outlast a change of vocabulary.
-        entries[name] = cache.entry("descriptors", *shared, name, FEATURES[name].version, section)
+        # Descriptors outlast a change of vocabulary or network.
+        section = {
+            key: value for key, value in vars(getattr(settings, name)).items() if key not in ("encoding", "model")
+        }
+        entries[name] = cache.entry(
+            "descriptors", *shared, FEATURES[name].cached_as or name, FEATURES[name].version, section
+        )
     return Located(clip, content, entries)
 
 
@@ -114,19 +117,19 @@ class _Recorder:
     def __init__(self, writer: ArchiveWriter) -> None:
         self._writer = writer
         self._held: list[Descriptors] = []
-        self._rows = self._chunks = 0
+        self._bytes = self._chunks = 0
         self._parts: list[str] = []
 
     def add(self, descriptors: Descriptors | None) -> None:
         if descriptors is None:
             return
-        if self._rows >= _CHUNK:
+        if self._bytes >= _CHUNK:
             self._flush()
-        if not self._rows:
+        if not self._bytes:
             self._held.clear()  # One empty set is enough to give the shapes, however long nothing moves.
         if len(descriptors) or not self._held:
             self._held.append(descriptors)
-            self._rows += len(descriptors)
+            self._bytes += sum(part.nbytes for part in descriptors.parts.values())
 
     def close(self, reader: VideoReader) -> None:
         self._flush()
@@ -137,7 +140,7 @@ class _Recorder:
         chunk = Descriptors.join(self._held)
         self._writer.add({str(self._chunks): chunk.positions})
         self._writer.add({f"{self._chunks}/{name}": part for name, part in chunk.parts.items()})
-        self._held, self._rows, self._chunks, self._parts = [], 0, self._chunks + 1, list(chunk.parts)
+        self._held, self._bytes, self._chunks, self._parts = [], 0, self._chunks + 1, list(chunk.parts)
 
 
 def describe(located: Located, settings: Settings, threads: int = 1) -> Described:
@@ -145,11 +148,11 @@ def describe(located: Located, settings: Settings, threads: int = 1) -> Describe
     cv2.setNumThreads(1)  # The frames are small, and every core has a worker of its own.
     if found := cached(located):  # Another run, or a copy of the clip, came first.
         return found
-    missing = {name: entry for name, entry in located.entries.items() if not entry.header()}
-    extractors = [FEATURES[name].extractor(getattr(settings, name)) for name in missing]
+    missing = {entry: name for name, entry in located.entries.items() if not entry.header()}
+    extractors = [FEATURES[name].extractor(getattr(settings, name)) for name in missing.values()]
     reader = VideoReader(located.clip.path, located.clip.start, located.clip.end, threads=threads)
     with contextlib.ExitStack() as stack:
-        recorders = [_Recorder(stack.enter_context(entry.writing())) for entry in missing.values()]
+        recorders = [_Recorder(stack.enter_context(entry.writing())) for entry in missing]
         for index, frame in reader.sample([extractor.view for extractor in extractors]):
             recorders[index].add(extractors[index].push(frame))
         for extractor, recorder in zip(extractors, recorders, strict=True):

@@ -12,6 +12,7 @@ from evjax.features.ready import READY, encode_ready, ready_metric
 from evjax.features.windows import in_windows
 from evjax.io.cache import Cache, digest
 from evjax.pipeline.describing import Described
+from evjax.pipeline.embedding import check_identity, embedded, embedding_features, identity
 from evjax.pipeline.progress import log
 from evjax.records import Channels, Descriptors
 
@@ -34,6 +35,8 @@ def fit_vocabularies(videos: Sequence[Described], set_name: str, settings: Setti
     """Fits each feature's vocabulary on an equal share of descriptors from each video."""
 
     def fit(feature: str) -> Mapping[str, np.ndarray]:
+        if model := embedding_features(settings).get(feature):
+            return identity(model)
         encoding = getattr(settings, feature).encoding
 
         def compute() -> Mapping[str, np.ndarray]:
@@ -59,6 +62,9 @@ class VideoEncoder:
     def __init__(self, vocabularies: Vocabularies, settings: Settings, cache: Cache) -> None:
         self._settings, self._cache, self._ready = settings, cache, vocabularies.get(READY)
         self._vocabularies = jax.device_put({name: arrays for name, arrays in vocabularies.items() if name != READY})
+        self._networks = {} if self._ready else embedding_features(settings)
+        for feature, model in self._networks.items():
+            check_identity(model, vocabularies[feature])
         self.keys = {
             name: digest(vocabularies[name], getattr(settings, name), settings.pyramid.levels, encoders.VERSION)
             for name in self._vocabularies
@@ -74,7 +80,8 @@ class VideoEncoder:
         """The encodings of each span, in seconds from the clip's start, as if it were a clip of its own."""
         sections = {feature: getattr(self._settings, feature) for feature in self._settings.features}
         streams = {
-            feature: in_windows(video.chunks(feature), spans, section.rate) for feature, section in sections.items()
+            feature: in_windows(self._chunks(video, feature), spans, section.rate)
+            for feature, section in sections.items()
         }
         for start, end in spans:
             yield _as_channels(
@@ -89,7 +96,11 @@ class VideoEncoder:
 
     def _encode(self, video: Described, feature: str) -> dict[str, np.ndarray]:
         entry = self._cache.entry("encodings", video.located.entries[feature].path.stem, self.keys[feature])
-        return entry.arrays(lambda: self._fresh(video.chunks(feature), video.duration, feature))
+        return entry.arrays(lambda: self._fresh(self._chunks(video, feature), video.duration, feature))
+
+    def _chunks(self, video: Described, feature: str) -> Iterator[Descriptors]:
+        model = self._networks.get(feature)
+        return embedded(video, feature, model, self._cache) if model else video.chunks(feature)
 
     def _fresh(self, chunks: Iterable[Descriptors], duration: float, feature: str) -> dict[str, np.ndarray]:
         section, levels = getattr(self._settings, feature), self._settings.pyramid.levels

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from evjax.errors import UnreadableVideo
 from evjax.io.sets import read_set
 from evjax.pipeline.describing import locate_each
+from evjax.pipeline.embedding import embedded, embedding_features
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
 from evjax.pipeline.workers import describe_all
@@ -30,6 +31,9 @@ def extract(
             if isinstance(outcome, UnreadableVideo):
                 log.warning("%s", outcome)
                 unreadable.append(str(outcome))
-            elif outcome.warning:
+                continue
+            if outcome.warning:
                 log.warning("%s: %s", outcome.clip.path, outcome.warning)
+            for feature, model in embedding_features(settings).items() if outcome.located.entries else ():
+                next(embedded(outcome, feature, model, runtime.cache))
     return Extracted(len(clips) - len(unreadable), tuple(unreadable))

@@ -32,4 +32,9 @@ class Runtime:
 
 
 def settings_of(config: Config) -> Settings:
-    return configs.to_settings((config if isinstance(config, ConfigDict) else configs.load(config)).to_dict())
+    values = (config if isinstance(config, ConfigDict) else configs.load(config)).to_dict()
+    for section in values.values():
+        # A model must find a network's folder from any working directory.
+        if isinstance(section, dict) and section.get("model") and Path(str(section["model"])).expanduser().is_dir():
+            section["model"] = str(Path(section["model"]).expanduser().absolute())
+    return configs.to_settings(values)

@@ -30,6 +30,15 @@ class Study:
         chosen = [self.channels.index(channel) for channel in channels]
         return replace(self, distances=self.distances[chosen], channels=tuple(channels))
 
+    def of_videos(self, videos: np.ndarray) -> "Study":
+        return replace(
+            self,
+            distances=self.distances[:, videos[:, None], videos],
+            labels=self.labels[:, videos],
+            is_target=self.is_target[videos],
+            groups=self.groups[videos],
+        )
+
 
 class Round(NamedTuple):
     labelled: np.ndarray  # Indices of the source and target videos whose labels may be used.
@@ -98,13 +107,12 @@ def with_source(rounds: Sequence[Round], is_target: np.ndarray) -> list[Round]:
 
 def run_round(study: Study, split: Round, settings: Settings) -> tuple[np.ndarray, Fit]:
     """The test videos' scores [test, events]. The method is handed none of their labels."""
-    labelled, order = split.labelled, np.concatenate(split)
-    distances = study.distances[:, order[:, None], order]
-    problem = Problem(distances, study.labels[:, labelled], study.is_target[labelled], study.groups[labelled])
+    used, known = study.of_videos(np.concatenate(split)), len(split.labelled)
+    problem = Problem(used.distances, used.labels[:, :known], used.is_target[:known], used.groups[:known])
     fit = methods.fit(problem, settings)
     for line in fit.warnings:
         log.warning("%s: %s", settings.method, line)
-    return methods.decision_values(fit.classifier, distances[:, len(labelled) :]), fit
+    return methods.decision_values(fit.classifier, used.distances[:, known:]), fit
 
 
 def compare_methods(study: Study, rounds: Sequence[Round], variants: dict[str, Settings]) -> Comparison:
