@@ -11,16 +11,19 @@ if TYPE_CHECKING:
     from evjax.errors import UserError
     from evjax.io.model_file import load_model as load
     from evjax.io.model_file import save_model as save
+    from evjax.pipeline.audit import audit
     from evjax.pipeline.compare import compare
     from evjax.pipeline.demo import demo
     from evjax.pipeline.evaluate import evaluate
     from evjax.pipeline.extract import extract
     from evjax.pipeline.precomputed import compare_distances, score_distances
     from evjax.pipeline.predict import predict
+    from evjax.pipeline.suggest import suggest
     from evjax.pipeline.train import train
 
 __all__ = [
     "UserError",
+    "audit",
     "compare",
     "compare_distances",
     "config",
@@ -32,6 +35,7 @@ __all__ = [
     "predict",
     "save",
     "score_distances",
+    "suggest",
     "train",
 ]
 

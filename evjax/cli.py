@@ -54,7 +54,16 @@ def _demo(args: Arguments) -> int:
 
 def _train(args: Arguments) -> int:
     options = {"config": _config(args), **_runtime(args)}
-    model = evjax.train(args.target, args.source, args.unlabeled, concepts=args.concepts, out=args.out, **options)
+    model = evjax.train(
+        args.target,
+        args.source,
+        args.unlabeled,
+        concepts=args.concepts,
+        phrases=args.phrases,
+        descriptions=args.descriptions,
+        out=args.out,
+        **options,
+    )
     own = sum(video.is_target for video in model.videos)
     counts = f"{own:,} target and {len(model.videos) - own:,} source videos"
     print(f"Learned {', '.join(model.events)} from {counts}. Model: {args.out}")
@@ -92,6 +101,19 @@ def _extract(args: Arguments) -> int:
     extracted = evjax.extract(*args.sets, **options)
     print(f"The cache has the features of {extracted.videos:,} videos.")
     return 1 if extracted.unreadable else 0
+
+
+def _audit(args: Arguments) -> int:
+    doubts = evjax.audit(args.model, out=args.out)
+    print(f"{sum(each.doubt > 0.5 for each in doubts):,} of {len(doubts):,} source labels look wrong. List: {args.out}")
+    return 0
+
+
+def _suggest(args: Arguments) -> int:
+    options = _runtime(args)
+    suggestions = evjax.suggest(args.model, args.set, count=args.count, out=args.out, **options)
+    print(f"Label these {len(suggestions):,} next, and add them to your target set: {args.out}")
+    return 0
 
 
 def _configs(args: Arguments) -> int:
@@ -139,6 +161,8 @@ def _parser() -> _Parser:
     add("--source", metavar="SET", help="plentiful, loosely labelled videos from elsewhere")
     add("--unlabeled", metavar="SET", help="more videos like your own; their labels are never read")
     add("--concepts", metavar="CSV", help="path,concept,start,end for some of the labelled videos")
+    add("--phrases", metavar="FILE", help="instead, one concept on each line, with no annotation; needs --config best")
+    add("--descriptions", metavar="CSV", help="label,description, in place of the events' names; needs --config best")
     add("--out", required=True, metavar="MODEL", help="the model file to write")
 
     add = command(_predict, "Score videos for every event.")
@@ -162,6 +186,16 @@ def _parser() -> _Parser:
 
     add = command(_extract, "Fill the cache with the videos' features, for later jobs with this config.", learns=True)
     add("sets", nargs="+", metavar="SET")
+
+    add = command(_audit, "List the source videos, likeliest wrong label first.")
+    add("model", metavar="MODEL")
+    add("--out", required=True, metavar="CSV", help="path, label, likely_label and doubt")
+
+    add = command(_suggest, "Pick the videos that are most worth labelling next.")
+    add("model", metavar="MODEL")
+    add("set", metavar="SET")
+    add("--count", type=int, default=10, metavar="N", help="default: %(default)s")
+    add("--out", required=True, metavar="CSV", help="a list whose label column is left for you to fill")
 
     add = command(_configs, "List the presets, or show the value and meaning of each setting in one.", learns=True)
     add("name", nargs="?", metavar="NAME", help="a preset or a config file")

@@ -64,6 +64,7 @@ class Problem:
     labels: np.ndarray  # [events, labelled] of +-1.
     is_target: np.ndarray  # [labelled] bool.
     groups: np.ndarray  # [labelled] int; videos of one group stay on one side of any split.
+    name_scores: np.ndarray | None = None  # [videos, events]: how well each event's name fits each video.
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,9 @@ class Classifier:
     channel: np.ndarray  # [kernels] int: the distance that each kernel is made from.
     family: np.ndarray  # [kernels] int: an index into `evjax.ops.KERNEL_FAMILIES`.
     gamma: np.ndarray  # [kernels]
-    coef: np.ndarray  # [kernels, events, videos], over the first videos of the problem.
-    bias: np.ndarray  # [events]
+    coef: np.ndarray  # [kernels, outputs, videos], over the first videos of the problem.
+    bias: np.ndarray  # [outputs]: the events and, with softmax, `background` if there were such videos.
+    link: str = "margin"  # What outputs are: margins, or the logits of a softmax or of sigmoids.
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Fit:
     classifier: Classifier
     warnings: tuple[str, ...]  # One line for each solver that did not converge.
     details: Mapping[str, np.ndarray]  # What was learned on the way, such as `kernel_weights` [events, kernels].
+    name_mixing: np.ndarray | None = None  # [events, outputs]: the problem's `name_scores` times this join the outputs.
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,7 @@ class Scorer:
     support: Channels
     metrics: Mapping[str, str]  # By channel: how two volumes are compared.
     classifier: Classifier
+    linear: Mapping[str, np.ndarray] = field(default_factory=dict)  # By channel, [outputs, dim]: more for the outputs.
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ A folder has train.csv, concepts.csv, test.csv and test_concepts.csv. Results ar
 replaces that share of every video's concept scores with uniform random ones.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from evjax.pipeline.describing import group_numbers
 from evjax.pipeline.distances import all_distances
 from evjax.pipeline.runtime import Runtime
 from evjax.pipeline.study import Round, Study, compare_methods, label_matrix
-from evjax.records import Clip, Model
+from evjax.records import Clip, Mention, Model
 from evjax.report.figures import new_figure
 from experiments import options
 
@@ -38,7 +39,7 @@ _WAYS = ("low-level features", "annotated alone", *_DENOISERS)
 
 def thinned(annotation: Annotation, clips: list[Clip], share: float) -> Annotation:
     """Keeps the annotation of that share of each event's videos."""
-    kept = {}
+    kept: dict[Path | str, Sequence[Mention]] = {}
     for event in events_of(clips):
         own = [clip for clip in clips if event in clip.labels]
         annotated = [clip.key for clip in own if clip.key in annotation.mentions]

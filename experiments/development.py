@@ -24,7 +24,9 @@ Task = list[tuple[Study, Round]]
 
 def _study(source: list[Clip], target: list[Clip], settings: Settings) -> Study:
     runtime = Runtime.of()
-    corpus = encode_corpus(VideoSet("source", tuple(source)), VideoSet("target", tuple(target)), None, settings, runtime)
+    corpus = encode_corpus(
+        VideoSet("source", tuple(source)), VideoSet("target", tuple(target)), None, settings, runtime
+    )
     return study_of(corpus, events_of(source), settings, runtime)
 
 
@@ -33,11 +35,21 @@ def _mislabelled(study: Study, share: float, rng: np.random.Generator) -> Study:
     labels = study.labels.copy()
     for group in np.unique(study.groups[~study.is_target]):
         if rng.random() < share:
-            labels[:, study.groups == group] = np.roll(labels[:, study.groups == group], rng.integers(1, len(labels)), 0)
+            labels[:, study.groups == group] = np.roll(
+                labels[:, study.groups == group], rng.integers(1, len(labels)), 0
+            )
     return replace(study, labels=labels)
 
 
-def _within(study: Study, performers: np.ndarray, noise: float, shots: int, rounds: int) -> Iterator[tuple[Study, Round]]:
+def _renamed(clips: list[Clip], events: tuple[str, ...]) -> list[Clip]:
+    """Footage of other things, under these events' names."""
+    own = events_of(clips)
+    return [replace(clip, labels=(events[own.index(clip.labels[0]) % len(events)],)) for clip in clips]
+
+
+def _within(
+    study: Study, performers: np.ndarray, noise: float, shots: int, rounds: int
+) -> Iterator[tuple[Study, Round]]:
     """Each round gives half of the performers to the source."""
     for seed in range(rounds):
         rng = np.random.default_rng(seed)
@@ -55,7 +67,13 @@ def tasks(folder: Path, settings: Settings, rounds: int) -> dict[str, Task]:
     for name, clips, noise, shots in (("ut1", pavement, 0.0, 2), ("ucf10, noisy", workouts, 0.3, 3)):
         study = _study(clips, clips[:1], settings).of_videos(np.arange(len(clips)))
         found[name] = list(_within(study, np.array([clip.group[-2:] for clip in clips]), noise, shots, rounds))
-    for name, source, target in (("hockey to ut1", hockey[::4], scuffles), ("ut1 to hockey", scuffles, hockey[::4])):
+    pairs = {
+        "hockey to ut1": (hockey[::4], scuffles),
+        "ut1 to hockey": (scuffles, hockey[::4]),
+        "unrelated to ut1": (_renamed(workouts, events_of(pavement)), pavement),
+        "unrelated to hockey": (_renamed(workouts, events_of(hockey)), hockey[::4]),
+    }
+    for name, (source, target) in pairs.items():
         study = _study(source, target, settings)
         found[name] = [(study, each) for each in study_rounds(study, 3, rounds, settings.seed)]
     return found

@@ -93,8 +93,17 @@ class Pyramid:
 
 
 @dataclass(frozen=True)
+class Auto:
+    weigh_features: bool = setting(True, "Whether features are weighted by how well they predict held-out labels")
+    weigh_source: bool = setting(True, "Whether the source counts only as far as the target's labels bear it out")
+    clean_labels: bool = setting(True, "Whether source labels that look wrong are mended")
+    self_train: bool = setting(True, "Whether unlabelled videos join in, with faint guessed labels")
+    names: bool = setting(True, "Whether the events' names are used, when siglip is a feature")
+
+
+@dataclass(frozen=True)
 class Svm:
-    c: float = setting(1.0, "Cost of a margin violation", above=0)
+    c: float = setting(1.0, "Cost of a margin violation, in the methods of Duan et al.", above=0)
     tol: float = setting(1e-3, "Largest violation of the optimality conditions that counts as solved", above=0)
     max_steps: int = setting(1_000_000, "Most solver steps for one SVM", least=1)
 
@@ -125,7 +134,9 @@ class ConceptScores:
 class Settings:
     seed: int = setting(0, "Seed of every random choice", least=0, most=2**31 - 1)
     method: str = setting(
-        "amkl", "How the classifier is learned", choices=("amkl", "svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm")
+        "auto",
+        "How the classifier is learned",
+        choices=("auto", "amkl", "svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm"),
     )
     features: tuple[str, ...] = setting(
         ("motion",),
@@ -140,6 +151,7 @@ class Settings:
     siglip: Embedding = Embedding("google/siglip-base-patch16-224")
     ready: Ready = Ready()
     pyramid: Pyramid = Pyramid()
+    auto: Auto = Auto()
     svm: Svm = Svm()
     amkl: Amkl = Amkl()
     concepts: ConceptScores = ConceptScores()

@@ -1,4 +1,4 @@
-"""Reads which concepts occur in which videos, and when."""
+"""Reads which concepts occur in which videos and when, and the words that describe concepts and events."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from evjax.errors import UserError, near_match
 from evjax.io.labels import speller
 from evjax.io.paths import Locator
-from evjax.io.tables import read_table
+from evjax.io.tables import read_table, read_text
 from evjax.records import Clip, Mention
 
 _OVERRUN = 1.0  # Seconds by which a span may end past its video, as rounded times do.
@@ -35,3 +35,23 @@ def check_within(mentions: Sequence[Mention], name: str, duration: float) -> Non
         if mention.start >= duration or (mention.end or 0) > duration + _OVERRUN:
             span = f"from {mention.start:g} s" + ("" if mention.end is None else f" to {mention.end:g} s")
             raise UserError(f"{mention.place}: the span {span} lies outside {name}, which ends at {duration:.2f} s")
+
+
+def read_phrases(path: Path) -> tuple[str, ...]:
+    """One on each line."""
+    phrases = tuple(dict.fromkeys(filter(None, map(speller(), read_text(path).splitlines()))))
+    if len(phrases) < 2:
+        raise UserError(f"{path}: write at least two phrases, one on each line")
+    return phrases
+
+
+def read_descriptions(path: Path, events: Sequence[str]) -> dict[str, str]:
+    spell, descriptions = speller(events), {}
+    for row in read_table(path, ["label", "description"]):
+        event = spell(row.cells["label"])
+        if event not in events:
+            raise row.error(f"{event!r} is not an event of the training sets{near_match(event, events)}")
+        if event in descriptions:
+            raise row.error(f"{event!r} is described twice")
+        descriptions[event] = row.cells["description"]
+    return descriptions

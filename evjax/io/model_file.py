@@ -27,6 +27,8 @@ def save_model(model: Model, path: str | Path) -> None:
             return members
 
         def scorer(folder: str, value: Scorer) -> dict[str, Any]:
+            classifier = dict(vars(value.classifier))
+            link = classifier.pop("link")
             # Sets of blocks differ in size, so encodings are stored end to end.
             flat = {name: np.concatenate(each, axis=None) for name, each in value.support.items()}
             shapes = {name: np.array([encoding.shape for encoding in each]) for name, each in value.support.items()}
@@ -34,7 +36,9 @@ def save_model(model: Model, path: str | Path) -> None:
                 "support": store(f"{folder}/support", flat),
                 "shapes": store(f"{folder}/shapes", shapes),
                 "metrics": value.metrics,
-                "classifier": store(f"{folder}/classifier", vars(value.classifier)),
+                "classifier": store(f"{folder}/classifier", classifier),
+                "link": link,
+                "linear": store(f"{folder}/linear", value.linear),
             }
 
         concepts = model.concepts
@@ -85,7 +89,8 @@ def _read(archive: Archive, path: str | Path) -> Model:
             name: list(map(np.reshape, np.split(flat, shapes[name].prod(1).cumsum()[:-1]), shapes[name]))
             for name, flat in arrays(stored["support"]).items()
         }
-        return Scorer(support, stored["metrics"], Classifier(**arrays(stored["classifier"])))
+        classifier = Classifier(**arrays(stored["classifier"]), link=stored["link"])
+        return Scorer(support, stored["metrics"], classifier, arrays(stored["linear"]))
 
     if concepts := header["concepts"]:
         detectors = concepts["detectors"] and scorer(concepts["detectors"])

@@ -58,7 +58,7 @@ class Row(NamedTuple):
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Row]:
     """Yields the rows below the header, with the named columns only. Every row fills the required ones."""
-    text = _read_text(path)
+    text = read_text(path)
     names = [*required, *optional]
     delimiter, header_number, header = _find_header(path, text, required, names)
     columns = {name: _columns_named(name, header) for name in names}
@@ -123,7 +123,7 @@ def _row_error(path: Path, number: int, cause: str) -> UserError:
     return UserError(f"{path}, row {number}: {cause}")
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     not_utf8 = UserError(f'{path}: not UTF-8 text; save it as "CSV UTF-8"')
     try:
         text = path.read_text(encoding="utf-8-sig")

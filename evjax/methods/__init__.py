@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from evjax.config.settings import Settings
 from evjax.methods import amkl, averaged
+from evjax.methods.auto import auto, label_beliefs
 from evjax.methods.scoring import decision_values
 from evjax.records import Fit, Problem
 
-__all__ = ["METHODS", "decision_values", "fit"]
+__all__ = ["METHODS", "decision_values", "fit", "label_beliefs"]
 
 METHODS: dict[str, Callable[[Problem, Settings], Fit]] = {
     "svm_t": averaged.svm_t,
@@ -17,6 +18,7 @@ METHODS: dict[str, Callable[[Problem, Settings], Fit]] = {
     "mkl": amkl.mkl,
     "dtsvm": amkl.dtsvm,
     "amkl": amkl.amkl,
+    "auto": auto,
 }
 
 

@@ -10,6 +10,7 @@ from evjax import ops
 from evjax.config.settings import Settings
 from evjax.methods.padding import pad
 from evjax.methods.results import svm_warnings
+from evjax.methods.scoring import as_chances, event_scores
 from evjax.records import Classifier, Mention
 
 FOLDS = 5
@@ -77,7 +78,9 @@ def fit_detectors(distances: np.ndarray, windows: Windows, settings: Settings) -
     slope = slope.clip(0.1)
     coef = np.repeat(svms.coef[:, :, :n] * slope[:, None] / channels, channels, axis=0)
     layout = np.arange(channels, dtype=np.int32), np.zeros(channels, np.int32), gamma.astype(np.float32)
-    return Classifier(*layout, coef, slope * svms.bias[0] + offset), svm_warnings("concept detectors", svms.converged)
+    return Classifier(*layout, coef, slope * svms.bias[0] + offset, "sigmoid"), svm_warnings(
+        "concept detectors", svms.converged
+    )
 
 
 def _likelier_half(windows: Windows, scores: np.ndarray) -> np.ndarray:
@@ -90,7 +93,7 @@ def _likelier_half(windows: Windows, scores: np.ndarray) -> np.ndarray:
     return y
 
 
-def probabilities(log_odds: np.ndarray) -> np.ndarray:
-    """[windows, concepts]. Each window is averaged with its neighbours, so that one stray window decides nothing."""
-    edged = np.pad(log_odds, ((1, 1), (0, 0)), mode="edge")
-    return (1 + np.tanh((edged[:-2] + edged[1:-1] + edged[2:]) / 6)) / 2
+def window_chances(outputs: np.ndarray, link: str, count: int) -> np.ndarray:
+    """[windows, count]. Each window is averaged with its neighbours, so that one stray window decides nothing."""
+    edged = np.pad(outputs, ((1, 1), (0, 0)), mode="edge")
+    return as_chances(event_scores((edged[:-2] + edged[1:-1] + edged[2:]) / 3, link, count), link).astype(np.float32)

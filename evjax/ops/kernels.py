@@ -91,6 +91,16 @@ def kernel_bank(distances: jax.Array, gamma: jax.Array) -> jax.Array:
     return bank.reshape(bank_size(gamma), *distances.shape[1:])
 
 
+@jax.jit
+def kernel_values(distances: ArrayLike, family: ArrayLike, gamma: ArrayLike) -> jax.Array:
+    """One kernel, `KERNEL_FAMILIES[family](distances, gamma)`, on distances of any shape.
+
+    >>> kernel_values(jnp.array([0.0, 1.0]), 3, 1.0).tolist()
+    [1.0, 0.5]
+    """
+    return _kernel(jnp.asarray(distances), jnp.asarray(gamma), jnp.asarray(family))
+
+
 def bank_size(gamma: jax.Array) -> int:
     return gamma.size * len(KERNEL_FAMILIES)
 

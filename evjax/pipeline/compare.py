@@ -17,8 +17,10 @@ from evjax.pipeline.checks import and_more, check_learnable, checked_events, eve
 from evjax.pipeline.corpus import Corpus, encode_corpus
 from evjax.pipeline.describing import group_numbers
 from evjax.pipeline.distances import all_distances
+from evjax.pipeline.embedding import name_weights
 from evjax.pipeline.progress import log
 from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
+from evjax.pipeline.scoring import linear_outputs
 from evjax.pipeline.study import Round, Study, compare_methods, draw_rounds, label_matrix, numbered, with_source
 from evjax.pipeline.train import read_labelled
 from evjax.records import Comparison
@@ -76,6 +78,7 @@ def method_variants(settings: Settings, methods: Sequence[str] | None = None) ->
 
 def study_of(corpus: Corpus, events: tuple[str, ...], settings: Settings, runtime: Runtime) -> Study:
     videos, is_target = corpus.labelled_videos
+    linear = name_weights(events, corpus.metrics, settings, runtime.cache)
     return Study(
         all_distances([each.channels for each in corpus.labelled], corpus.metrics, settings.pyramid, runtime.cache),
         tuple(corpus.metrics),
@@ -83,6 +86,7 @@ def study_of(corpus: Corpus, events: tuple[str, ...], settings: Settings, runtim
         label_matrix([video.clip.labels for video in videos], events),
         is_target,
         group_numbers(videos),
+        np.vstack([linear_outputs(each.channels, linear) for each in corpus.labelled]) if linear else None,
     )
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,12 @@ from evjax.methods.folds import group_folds
 from evjax.pipeline.corpus import Corpus
 from evjax.pipeline.describing import Described, group_numbers
 from evjax.pipeline.distances import all_distances
+from evjax.pipeline.embedding import text_weights
 from evjax.pipeline.encoding import VideoEncoder, Vocabularies, by_channel
 from evjax.pipeline.progress import progress
 from evjax.pipeline.runtime import Location, Runtime
 from evjax.pipeline.scoring import WindowScoring, trimmed
-from evjax.records import BACKGROUND, Clip, Concepts, Mention, Scorer, VideoSet
+from evjax.records import BACKGROUND, Classifier, Clip, Concepts, Mention, Scorer, VideoSet
 
 _MOST_WINDOWS = 4000  # That the detectors learn from.
 
@@ -104,23 +105,32 @@ def detect(corpus: Corpus, annotation: Annotation, settings: Settings, runtime: 
             Concepts(annotation.names), np.array([given_scores(video.clip).max(0) for video in videos]), presence, ()
         )
 
+    encoder, count = window_encoder(corpus.vocabularies, settings, runtime), len(annotation.names)
+
+    def pooled(scorer: Scorer, fold_of: Mapping[Any, int]) -> np.ndarray:
+        """The outputs hold one set of detectors for each fold, and last the set for videos of no fold."""
+        scoring, scores = WindowScoring(scorer, encoder, settings, runtime.cache), []
+        for video in progress(videos, len(videos), "Detecting concepts"):
+            outputs, _ = scoring(video, window_spans(video.duration, settings.concepts.window))
+            own = outputs.reshape(len(outputs), -1, count)[:, fold_of.get(video.located.identity, -1)]
+            scores.append(detectors.window_chances(own, scorer.classifier.link, count).max(0))
+        return np.array(scores)
+
+    if not annotation.mentions:
+        # The phrases compete for each window, since SigLIP's own probabilities are tiny for so terse a caption.
+        none = np.empty(0, np.int32)
+        no_kernels = Classifier(none, none, none, np.empty((0, count, 0)), np.zeros(count, np.float32), "softmax")
+        scorer = Scorer({}, {}, no_kernels, text_weights(annotation.names, 0, settings, runtime.cache))
+        return Detected(Concepts(annotation.names, scorer), pooled(scorer, {}), presence, ())
+
     annotated = [video for video in labelled if annotation.of(video.clip)]
     if len(annotated) < 2:
         raise UserError("fewer than two of the annotated videos can be read")
     groups = group_numbers(annotated)
     shown = annotation.presence([video.clip for video in annotated]).T
     folds = group_folds(groups if groups.any() else np.arange(len(groups)), shown, detectors.FOLDS, settings.seed)
-    encoder = window_encoder(corpus.vocabularies, settings, runtime)
     scorer, windows, warnings = _fit(annotated, folds, annotation, encoder, settings, runtime)
-
-    scoring, count = WindowScoring(scorer, encoder, settings, runtime.cache), len(annotation.names)
     fold_of = {video.located.identity: fold for video, fold in zip(annotated, folds, strict=True)}
-    scores = []
-    for video in progress(videos, len(videos), "Detecting concepts"):
-        log_odds, _ = scoring(video, window_spans(video.duration, settings.concepts.window))
-        own = log_odds.reshape(len(log_odds), -1, count)[:, fold_of.get(video.located.identity, detectors.FOLDS)]
-        scores.append(detectors.probabilities(own).max(0))
-
     final = dataclasses.replace(
         scorer.classifier, coef=scorer.classifier.coef[:, -count:], bias=scorer.classifier.bias[-count:]
     )
@@ -130,7 +140,7 @@ def detect(corpus: Corpus, annotation: Annotation, settings: Settings, runtime: 
         overlap=bool(np.mean(((windows.y > 0) & ~windows.untimed).sum(0) > 1) > 0.05),
         have_gaps=bool(np.mean((windows.y < 0).all(0)) > 0.05),
     )
-    return Detected(concepts, np.array(scores), presence, warnings)
+    return Detected(concepts, pooled(scorer, fold_of), presence, warnings)
 
 
 def _fit(

@@ -55,7 +55,7 @@ def _size(tile: _Tile) -> int:
 
 
 def _count(channels: Channels) -> int:
-    return len(next(iter(channels.values())))
+    return len(next(iter(channels.values()), ()))
 
 
 class Ruler:

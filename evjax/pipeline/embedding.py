@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from evjax.records import Descriptors
 _VERSION = 1  # Part of the cache key: raise it with any change to the embeddings.
 _FRAMES = 16  # Spread out at once.
 _PROMPTS = ("{}", "a photo of {}", "a video of people: {}")
-TEXT_CHANNEL = "siglip.frame/L0"
 
 network = functools.cache(Network)
 
@@ -64,8 +63,8 @@ def in_words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]+", " ", name).lower()
 
 
-def text_weights(phrases: Sequence[str], settings: Settings, cache: Cache) -> np.ndarray:
-    """[phrases, d]. Their products with `TEXT_CHANNEL` are SigLIP's log-odds, up to a constant."""
+def text_weights(phrases: Sequence[str], level: int, settings: Settings, cache: Cache) -> dict[str, np.ndarray]:
+    """As `Scorer.linear`, for SigLIP's channel at that level: its log-odds of each phrase, up to a constant."""
     model = network(settings.siglip.model)
 
     def weights(phrase: str) -> np.ndarray:
@@ -74,4 +73,13 @@ def text_weights(phrases: Sequence[str], settings: Settings, cache: Cache) -> np
         mean = entry.arrays(lambda: {"mean": model.embed_texts(prompts).mean(0)})["mean"]
         return model.logit_scale * mean / np.linalg.norm(mean)
 
-    return np.array(list(map(weights, phrases)))
+    return {f"siglip.frame/L{level}": np.array(list(map(weights, phrases)), np.float32)}
+
+
+def name_weights(
+    phrases: Sequence[str], channels: Collection[str], settings: Settings, cache: Cache
+) -> dict[str, np.ndarray]:
+    """`text_weights` of the events' names, or nothing when SigLIP is not among the channels or names are not wanted."""
+    if settings.auto.names and any(channel.startswith("siglip.") for channel in channels):
+        return text_weights(phrases, min(settings.pyramid.levels), settings, cache)
+    return {}

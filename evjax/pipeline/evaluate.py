@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from evjax import ops
 from evjax.config import to_settings
 from evjax.errors import UserError, near_match
 from evjax.io.atomic import check_writable, write_files
 from evjax.io.sets import read_set, unify_labels
+from evjax.methods.scoring import average_precisions
 from evjax.pipeline.checks import and_more, check_labelled, events_of, located_clips
 from evjax.pipeline.describing import Located
 from evjax.pipeline.predict import as_model, check_fits, inputs, predictions_csv, score
@@ -82,7 +82,7 @@ def _warn_of_overlap(model: Model, tests: VideoSet, located: Sequence[Located]) 
 def measure(predictions: Predictions) -> Evaluation:
     clips, events = predictions.clips, predictions.events
     relevant = label_matrix([clip.labels for clip in clips], events) > 0
-    precisions = np.asarray(ops.average_precision(predictions.scores.T, relevant))
+    precisions = average_precisions(predictions.scores, relevant)
     ap = {event: float(value) for event, value, shown in zip(events, precisions, relevant, strict=True) if shown.any()}
 
     # A video of several events counts under the predicted one when that is among them.

@@ -13,12 +13,12 @@ from evjax.io.atomic import check_writable, write_files
 from evjax.io.model_file import load_model
 from evjax.io.sets import read_set
 from evjax.io.tables import table_bytes
+from evjax.methods.scoring import event_scores, likeliest
 from evjax.pipeline.checks import check_same_kind, input_files
 from evjax.pipeline.describing import Described, Located, locate_each
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Location, Runtime
 from evjax.pipeline.scoring import Scoring
-from evjax.pipeline.study import likeliest
 from evjax.pipeline.watching import Watcher
 from evjax.pipeline.workers import Outcome, describe_all
 from evjax.records import BACKGROUND, Clip, Model, Predictions, Segment, VideoSet
@@ -104,10 +104,12 @@ def score(
             yield watcher.encodings(outcome)
 
     with contextlib.closing(describe_all(located, len(clips), settings, runtime)) as outcomes:
-        found = Scoring(model.scorer, settings)(encodings(outcomes))
-    scores = np.full((len(clips), len(model.events)), np.nan, np.float32)
+        outputs = Scoring(model.scorer, settings)(encodings(outcomes))
+    link = model.scorer.classifier.link
+    found = event_scores(outputs, link, len(model.events))
+    scores = np.full((len(clips), len(model.events)), np.nan, found.dtype)
     scores[is_read] = found
-    named = likeliest(scores, model.knows_background)
+    named = likeliest(scores, link, model.knows_background)
     return Predictions(
         model.events,
         tuple(clips),

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,21 +21,30 @@ def trimmed(classifier: Classifier, videos: Channels, metrics: Mapping[str, str]
     """Keeps only the videos that the classifier gives weight to."""
     used = np.flatnonzero(classifier.coef.any(axis=(0, 1))).tolist() or [0]
     support = {channel: [videos[channel][video] for video in used] for channel in metrics}
-    return Scorer(support, metrics, Classifier(**vars(classifier) | {"coef": classifier.coef[:, :, used]}))
+    return Scorer(support, metrics, replace(classifier, coef=classifier.coef[:, :, used]))
+
+
+def linear_outputs(channels: Channels, linear: Mapping[str, np.ndarray]) -> np.ndarray:
+    """[videos, outputs], from the mean of each video's volumes; or 0. One by one, so company changes nothing."""
+    products = ([weights @ encoding.mean(0) for encoding in channels[channel]] for channel, weights in linear.items())
+    return sum(map(np.array, products), np.zeros((1, 1), np.float32))
 
 
 class Scoring:
     """A scorer, with its support on the device."""
 
     def __init__(self, scorer: Scorer, settings: Settings) -> None:
-        self._classifier = scorer.classifier
+        self._classifier, self._linear = scorer.classifier, scorer.linear
         self._ruler = Ruler(scorer.support, scorer.metrics, settings.pyramid)
 
     def __call__(self, encodings: Iterable[Mapping[str, np.ndarray]]) -> np.ndarray:
         """[encodings, outputs]."""
         encodings, scores = iter(encodings), [np.empty((0, len(self._classifier.bias)), np.float32)]
         while batch := list(itertools.islice(encodings, _BATCH)):
-            scores.append(methods.decision_values(self._classifier, self._ruler(by_channel(batch), quiet=True)))
+            channels, outputs = by_channel(batch), np.tile(self._classifier.bias, (len(batch), 1))
+            if len(self._classifier.gamma):
+                outputs = methods.decision_values(self._classifier, self._ruler(channels, quiet=True))
+            scores.append(outputs + linear_outputs(channels, self._linear))
         return np.concatenate(scores)
 
 
@@ -43,7 +53,8 @@ class WindowScoring:
 
     def __init__(self, scorer: Scorer, encoder: VideoEncoder, settings: Settings, cache: Cache) -> None:
         self._scoring, self._encoder, self._cache = Scoring(scorer, settings), encoder, cache
-        self._key = digest(scorer.support, vars(scorer.classifier), settings.pyramid, encoder.keys)
+        self.link = scorer.classifier.link
+        self._key = digest(scorer.support, vars(scorer.classifier), scorer.linear, settings.pyramid, encoder.keys)
 
     def __call__(self, video: Described, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores [windows, outputs], and whether each window is empty: no feature found anything in it."""

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evjax import methods, ops
+from evjax import methods
 from evjax.config.settings import Settings
 from evjax.errors import UserError
+from evjax.methods.scoring import average_precisions, event_scores, likeliest
 from evjax.pipeline.progress import log, progress
 from evjax.records import BACKGROUND, Comparison, Fit, Problem
 
@@ -25,6 +26,7 @@ class Study:
     labels: np.ndarray  # [events, videos] of +-1.
     is_target: np.ndarray  # [videos] bool.
     groups: np.ndarray  # [videos] int.
+    name_scores: np.ndarray | None = None  # As in `Problem`.
 
     def only(self, channels: Sequence[str]) -> "Study":
         chosen = [self.channels.index(channel) for channel in channels]
@@ -37,6 +39,7 @@ class Study:
             labels=self.labels[:, videos],
             is_target=self.is_target[videos],
             groups=self.groups[videos],
+            name_scores=None if self.name_scores is None else self.name_scores[videos],
         )
 
 
@@ -53,11 +56,6 @@ def label_matrix(labels: Sequence[Sequence[str]], events: Sequence[str]) -> np.n
 def numbered(keys: Iterable[Hashable]) -> np.ndarray:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-
-
-def likeliest(scores: np.ndarray, knows_background: bool) -> np.ndarray:
-    """Each video's event, or one past the last for `background`, which only a model that saw examples can name."""
-    return np.where(knows_background & (scores.max(1) <= 0), scores.shape[1], scores.argmax(1))
 
 
 def draw_rounds(
@@ -108,11 +106,20 @@ def with_source(rounds: Sequence[Round], is_target: np.ndarray) -> list[Round]:
 def run_round(study: Study, split: Round, settings: Settings) -> tuple[np.ndarray, Fit]:
     """The test videos' scores [test, events]. The method is handed none of their labels."""
     used, known = study.of_videos(np.concatenate(split)), len(split.labelled)
-    problem = Problem(used.distances, used.labels[:, :known], used.is_target[:known], used.groups[:known])
+    problem = Problem(
+        used.distances,
+        used.labels[:, :known],
+        used.is_target[:known],
+        used.groups[:known],
+        used.name_scores if settings.auto.names else None,
+    )
     fit = methods.fit(problem, settings)
     for line in fit.warnings:
         log.warning("%s: %s", settings.method, line)
-    return methods.decision_values(fit.classifier, used.distances[:, known:]), fit
+    outputs = methods.decision_values(fit.classifier, used.distances[:, known:])
+    if problem.name_scores is not None and fit.name_mixing is not None:
+        outputs += problem.name_scores[known:] @ fit.name_mixing
+    return event_scores(outputs, fit.classifier.link, len(study.labels)), fit
 
 
 def compare_methods(study: Study, rounds: Sequence[Round], variants: dict[str, Settings]) -> Comparison:
@@ -120,10 +127,12 @@ def compare_methods(study: Study, rounds: Sequence[Round], variants: dict[str, S
     ap, accuracy = np.empty((len(variants), len(rounds), len(study.events))), np.empty((len(variants), len(rounds)))
     runs = [(row, column) for column in range(len(rounds)) for row in range(len(variants))]
     for row, column in progress(runs, len(runs), "Comparing methods"):
-        scores, _ = run_round(study, rounds[column], list(variants.values())[row])
+        scores, fit = run_round(study, rounds[column], list(variants.values())[row])
         shown = study.labels[:, rounds[column].test] > 0
-        ap[row, column] = ops.average_precision(scores.T, shown)
-        named = likeliest(scores, bool((study.labels[:, rounds[column].labelled] < 0).all(0).any()))
+        ap[row, column] = average_precisions(scores, shown)
+        named = likeliest(
+            scores, fit.classifier.link, bool((study.labels[:, rounds[column].labelled] < 0).all(0).any())
+        )
         accuracy[row, column] = np.vstack([shown, ~shown.any(0)])[named, np.arange(len(named))].mean()
     tested = np.flatnonzero(~np.isnan(ap.sum((0, 1))))
     events = tuple(study.events[event] for event in tested)

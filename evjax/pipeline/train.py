@@ -2,25 +2,29 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from evjax import methods
 from evjax.config.settings import Settings
+from evjax.errors import UserError
 from evjax.features.ready import CONCEPTS, READY
+from evjax.io.annotation import read_descriptions, read_phrases
 from evjax.io.atomic import check_writable
 from evjax.io.model_file import save_model
 from evjax.io.sets import read_set, unify_labels
 from evjax.methods import recovery
 from evjax.pipeline.checks import check_labelled, check_learnable, checked_events, input_files
-from evjax.pipeline.concepts import Detected, detect, read_concepts
+from evjax.pipeline.concepts import Annotation, Detected, detect, read_concepts
 from evjax.pipeline.corpus import Corpus, encode_corpus
 from evjax.pipeline.describing import group_numbers
 from evjax.pipeline.distances import all_distances
+from evjax.pipeline.embedding import name_weights
 from evjax.pipeline.progress import log
 from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
-from evjax.pipeline.scoring import trimmed
+from evjax.pipeline.scoring import linear_outputs, trimmed
 from evjax.pipeline.study import label_matrix
 from evjax.records import Model, Problem, TrainingVideo, VideoSet
 
@@ -31,6 +35,8 @@ def train(
     unlabeled: Location | None = None,
     *,
     concepts: Location | None = None,
+    phrases: Location | None = None,
+    descriptions: Location | None = None,
     config: Config = "default",
     out: Location | None = None,
     cache: Location | None = None,
@@ -43,6 +49,8 @@ def train(
         source: A set of plentiful, loosely labelled videos from elsewhere.
         unlabeled: A set of more videos like the target's. Its labels are never read.
         concepts: A CSV of `path,concept,start,end` for some of the labelled videos.
+        phrases: Instead, a text file with one concept on each line, for SigLIP to look for.
+        descriptions: A CSV of `label,description`, for SigLIP to use in place of the events' names.
         config: A preset's name, a config file, or a ConfigDict from `evjax.config.load`.
         out: Where to save the model.
         cache: The cache folder; by default `EVJAX_CACHE`, or else `~/.cache/evjax`.
@@ -54,12 +62,28 @@ def train(
     events = checked_events(others, own)
     if settings.method == "svm_t":
         check_learnable(own.name, own.clips, events)
-    annotation = read_concepts(concepts, [each for each in (own, others) if each], settings)
+    if (words := phrases or descriptions) and ("siglip" not in settings.features or own.clips[0].features):
+        raise UserError(f"{words}: words need videos and the feature siglip, as in --config best")
+    if phrases and concepts:
+        raise UserError("give the concepts as annotation or as phrases, not both")
+    described = {event: event for event in events} | (
+        read_descriptions(Path(descriptions), events) if descriptions else {}
+    )
+    if phrases:
+        annotation: Annotation | None = Annotation(read_phrases(Path(phrases)), {})
+    else:
+        annotation = read_concepts(concepts, [each for each in (own, others) if each], settings)
     if out is not None:
-        check_writable(Path(out), [*input_files([each for each in (others, own, pile) if each]), Path(concepts or "")])
+        check_writable(
+            Path(out),
+            [
+                *input_files([each for each in (others, own, pile) if each]),
+                *(Path(each) for each in (concepts, phrases, descriptions) if each),
+            ],
+        )
     corpus = encode_corpus(others, own, pile, settings, runtime)
     detected = detect(corpus, annotation, settings, runtime) if annotation else None
-    model = fit_model(corpus, events, detected, settings, runtime)
+    model = fit_model(corpus, described, detected, settings, runtime)
     if out is not None:
         save_model(model, out)
     return model
@@ -74,12 +98,13 @@ def read_labelled(source: Location | None, target: Location) -> tuple[VideoSet |
 
 
 def fit_model(
-    corpus: Corpus, events: tuple[str, ...], detected: Detected | None, settings: Settings, runtime: Runtime
+    corpus: Corpus, events: Mapping[str, str], detected: Detected | None, settings: Settings, runtime: Runtime
 ) -> Model:
+    """`events` gives the words that describe each."""
     videos, is_target = corpus.labelled_videos
     clips, groups = [video.clip for video in videos], group_numbers(videos)
-    check_learnable("the readable videos", clips, events)
-    labels = label_matrix([clip.labels for clip in clips], events)
+    check_learnable("the readable videos", clips, list(events))
+    labels = label_matrix([clip.labels for clip in clips], list(events))
     sets, metrics = [each.channels for each in (*corpus.labelled, corpus.unlabeled) if each], dict(corpus.metrics)
     details, warnings = {}, []
     if detected:
@@ -97,18 +122,26 @@ def fit_model(
             "concept_profiles": np.array([raw[own > 0].mean(0) - raw[own < 0].mean(0) for own in labels]),
         }
     sets = [{channel: each[channel] for channel in metrics} for each in sets]
-    fit = methods.fit(
-        Problem(all_distances(sets, metrics, settings.pyramid, runtime.cache), labels, is_target, groups), settings
-    )
+    pooled = {channel: [encoding for each in sets for encoding in each[channel]] for channel in metrics}
+    linear = name_weights(list(events.values()), metrics, settings, runtime.cache)
+    distances = all_distances(sets, metrics, settings.pyramid, runtime.cache)
+    problem = Problem(distances, labels, is_target, groups, linear_outputs(pooled, linear) if linear else None)
+    fit = methods.fit(problem, settings)
     for line in (warnings := [*warnings, *fit.warnings]):
         log.warning(line)
-
-    pooled = {channel: [encoding for each in sets for encoding in each[channel]] for channel in metrics}
+    if corpus.source:
+        details["label_beliefs"] = methods.label_beliefs(problem)
+    mixing = fit.name_mixing
+    linear = (
+        {}
+        if mixing is None
+        else {channel: (mixing.T @ weights).astype(np.float32) for channel, weights in linear.items()}
+    )
     return Model(
         settings=json.loads(json.dumps(dataclasses.asdict(settings))),  # As it will come back from a file.
-        events=events,
+        events=tuple(events),
         vocabularies=corpus.vocabularies,
-        scorer=trimmed(fit.classifier, pooled, metrics),
+        scorer=dataclasses.replace(trimmed(fit.classifier, pooled, metrics), linear=linear),
         concepts=detected.concepts if detected else None,
         videos=tuple(
             TrainingVideo(

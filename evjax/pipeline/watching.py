@@ -37,8 +37,12 @@ class Watcher:
             scores = given_scores(video.clip)
             return np.zeros((len(scores), 2)), scores, np.zeros(len(scores), bool)
         spans = window_spans(video.duration, self._settings.concepts.window)
-        log_odds, is_empty = self._windows(video, spans)
-        return video.clip.start + spans, detectors.probabilities(log_odds), is_empty
+        assert self._model.concepts
+        return self._chances(video, spans, len(self._model.concepts.names))
+
+    def _chances(self, video: Described, spans: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        outputs, is_empty = self._windows(video, spans)
+        return video.clip.start + spans, detectors.window_chances(outputs, self._windows.link, count), is_empty
 
     def encodings(self, video: Described) -> dict[str, np.ndarray]:
         encodings = self._encoder(video) if set(self._model.scorer.metrics) - {CONCEPTS} else {}
@@ -62,8 +66,7 @@ class Watcher:
             model = self._model
             usual = np.median([each.duration for each in model.videos if each.is_target])
             spans = window_spans(video.duration, float(np.clip(usual, *_WINDOW_SECONDS)))
-            decisions, is_empty = self._windows(video, spans)
-            spans, scores = video.clip.start + spans, detectors.probabilities(2 * decisions)
+            spans, scores, is_empty = self._chances(video, spans, len(model.events))
             names, overlap, have_gaps = (
                 model.events,
                 any(len(each.labels) > 1 for each in model.videos),

@@ -222,7 +222,7 @@ def test_missing_folder_and_missing_extra(dinov2, monkeypatch):
     with pytest.raises(UserError, match="no such folder"):
         Network(str(dinov2 / "absent")).embed_frames(FRAMES)
     monkeypatch.setitem(sys.modules, "safetensors", None)
-    with pytest.raises(UserError, match=r"pip install 'evjax\[pretrained\]'"):
+    with pytest.raises(UserError, match=r"pip install '.\[pretrained\]'"):
         Network(str(dinov2)).embed_frames(FRAMES)
 
 

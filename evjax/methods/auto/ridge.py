@@ -1,0 +1,38 @@
+"""The ridge ops on padded sizes, with their results on the host."""
+
+import numpy as np
+
+from evjax import ops
+from evjax.methods.padding import pad
+
+
+def _padded(kernel: np.ndarray) -> np.ndarray:
+    padded = pad(kernel.astype(np.float32, copy=False), 2)
+    spare = np.arange(len(kernel), len(padded))
+    padded[spare, spare] = 1
+    return padded
+
+
+def _columns(targets: np.ndarray) -> np.ndarray:
+    return pad(targets.astype(np.float32, copy=False), 2)
+
+
+def solve(kernel: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return np.asarray(ops.fit_ridge(_padded(kernel), _columns(targets)))[: len(targets), : targets.shape[1]]
+
+
+def held_out(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    outputs = ops.held_out_ridge(_padded(kernel), _columns(targets), pad(groups.astype(np.int32) + 1))
+    return np.asarray(outputs)[: len(targets), : targets.shape[1]]
+
+
+def correlation(a: np.ndarray, b: np.ndarray) -> float:
+    """0 when either side is constant or empty."""
+    if not a.size or not (scale := a.std() * b.std()) > 1e-12:
+        return 0.0
+    return float(np.mean((a - a.mean()) * (b - b.mean())) / scale)
+
+
+def spread(scores: np.ndarray) -> float:
+    """The standard deviation of [videos, classes] scores about each class's mean."""
+    return float(np.sqrt(scores.var(0).mean())) + 1e-9

@@ -1,0 +1,81 @@
+"""The target's classifier: a share of the source's, a share of the names', and a correction from its own videos."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evjax.methods.auto import ridge
+from evjax.methods.scoring import softmax
+
+_NOISE = 0.05  # Of a target label.
+_GUESS_NOISE = 4.0  # Of the label guessed for an unlabelled video.
+_GUESS_ROUNDS = 3
+_TRANSFERS = np.array([0, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95])
+# The source is trusted beforehand when its scores vary among target videos at least this much as among its own.
+_FAMILIAR, _CAUTION = 0.7, 20.0
+_NAME_WEIGHTS = np.linspace(0, 0.4, 17)
+_NAME_DOUBT = 0.08  # How far the names' weight may be expected to lie from the source's.
+_SHARPNESSES = np.geomspace(0.5, 8, 13)
+_USUAL_SHARPNESS, _SHARPNESS_DOUBT = 2.0, 0.5
+
+
+class Setting(NamedTuple):
+    """The target's videos, labelled ones first, as the source leaves them."""
+
+    kernel: np.ndarray  # [target, target]
+    scores: np.ndarray  # [target, classes], from the source.
+    explained: np.ndarray  # [target, target]: the part of the kernel that the source's videos account for.
+    names: np.ndarray  # [target, classes], from the events' names.
+
+    def prior(self, transfer: float, name_weight: float) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance of a Gaussian process whose correlation with the source's is `transfer`."""
+        return transfer * self.scores + name_weight * self.names, self.kernel - transfer**2 * self.explained + 1
+
+
+def shares(setting: Setting, targets: np.ndarray, familiarity: float, name_weight: float) -> tuple[float, float]:
+    """The transfer and the names' weight: their means, given the target's labels."""
+    n, classes = targets.shape
+    own = Setting(setting.kernel[:n, :n], setting.scores[:n], setting.explained[:n, :n], setting.names[:n])
+    belief = np.empty((len(_TRANSFERS), len(_NAME_WEIGHTS)))
+    for row, transfer in enumerate(_TRANSFERS):
+        mean, covariance = own.prior(transfer, 0)
+        root = np.linalg.cholesky(covariance.astype(float) + _NOISE * np.eye(n))
+        errors, names = np.split(np.linalg.solve(root, np.hstack([targets - mean, own.names])), 2, axis=1)
+        misfit = np.sum((errors - _NAME_WEIGHTS[:, None, None] * names) ** 2, axis=(1, 2))
+        # The labels' likelihood, at the scale that suits them best.
+        belief[row] = -max(classes - 1, 1) * (n / 2 * np.log(misfit + 1e-12) + np.log(root.diagonal()).sum())
+    belief += _CAUTION * (min(familiarity, 1) - _FAMILIAR) * _TRANSFERS[:, None]
+    belief -= 0.5 * ((_NAME_WEIGHTS - name_weight) / _NAME_DOUBT) ** 2
+    chances = softmax(belief.ravel()).reshape(belief.shape)
+    return float(chances.sum(1) @ _TRANSFERS), float(chances.sum(0) @ _NAME_WEIGHTS)
+
+
+def correction(
+    mean: np.ndarray, covariance: np.ndarray, targets: np.ndarray, exclusive: bool, guess: bool
+) -> np.ndarray:
+    """Coefficients [target, classes]. With `guess`, unlabelled videos join in with faint labels of their own."""
+    n = len(targets)
+    noisy = covariance + np.diag(np.where(np.arange(len(mean)) < n, _NOISE, _GUESS_NOISE))
+    coef = np.zeros_like(mean)
+    coef[:n] = ridge.solve(noisy[:n, :n], targets - mean[:n])
+    for _ in range(_GUESS_ROUNDS if guess else 0):
+        scores = mean[n:] + covariance[n:] @ coef
+        scores /= ridge.spread(scores)
+        guesses = softmax(scores) if exclusive else np.tanh(scores / 2) / 2
+        # Centring the guesses assumes nothing of how common each class is.
+        coef = ridge.solve(noisy, np.vstack([targets, guesses - guesses.mean(0)]) - mean)
+    return coef
+
+
+def held_out(mean: np.ndarray, covariance: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each labelled video's scores from the others."""
+    n = len(targets)
+    return mean[:n] + ridge.held_out(covariance[:n, :n] + _NOISE * np.eye(n), targets - mean[:n], np.arange(n))
+
+
+def sharpness(scores: np.ndarray, y: np.ndarray, offsets: np.ndarray, exclusive: bool) -> float:
+    """The factor that turns held-out scores of unit spread into log-odds, held near the usual one by a prior."""
+    logits = _SHARPNESSES[:, None, None] * scores / ridge.spread(scores) + offsets
+    losses = -y * np.log(softmax(logits) + 1e-12) if exclusive else np.logaddexp(0, np.where(y > 0, -logits, logits))
+    belief = -losses.sum((1, 2)) - 0.5 * (np.log(_SHARPNESSES / _USUAL_SHARPNESS) / _SHARPNESS_DOUBT) ** 2
+    return float(np.exp(softmax(belief) @ np.log(_SHARPNESSES)))

@@ -1,0 +1,81 @@
+"""The unlabelled videos that are most worth labelling next."""
+
+import contextlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from evjax.config import to_settings
+from evjax.errors import UserError
+from evjax.io.atomic import check_writable, write_files
+from evjax.io.sets import read_set
+from evjax.io.tables import table_bytes
+from evjax.methods.scoring import as_chances
+from evjax.methods.suggestion import doubts, most_informative
+from evjax.pipeline.checks import located_clips
+from evjax.pipeline.describing import Described
+from evjax.pipeline.distances import Ruler
+from evjax.pipeline.encoding import by_channel
+from evjax.pipeline.predict import as_model, check_fits, inputs, score
+from evjax.pipeline.progress import log
+from evjax.pipeline.runtime import Location, Runtime
+from evjax.pipeline.watching import Watcher
+from evjax.pipeline.workers import describe_all
+from evjax.records import Clip, Model
+
+MAX_CANDIDATES = 2000  # The most doubtful videos, among which the choice is made.
+
+
+class Suggestion(NamedTuple):
+    clip: Clip
+    predicted: str
+    doubt: float  # The probability that the prediction is wrong.
+
+
+def suggest(
+    model: Model | Location,
+    videos: Location,
+    *,
+    count: int = 10,
+    out: Location | None = None,
+    cache: Location | None = None,
+    workers: int | None = None,
+) -> list[Suggestion]:
+    """Picks `count` doubtful and varied videos, best first, from those that the model has no label for.
+
+    `out` is a CSV whose `label` column is left empty: filled in, it is a set. The rest is as for `predict`.
+    """
+    if not 1 <= count <= MAX_CANDIDATES:
+        raise UserError(f"count must be from 1 to {MAX_CANDIDATES:,}, not {count}")
+    loaded, runtime, pile = as_model(model), Runtime.of(cache, workers), read_set(videos, labels=False)
+    check_fits(loaded, [pile])
+    if out is not None:
+        check_writable(Path(out), inputs(model, [pile]))
+    settings, taught = to_settings(loaded.settings), {(video.content, video.start) for video in loaded.videos}
+    located = located_clips(pile, settings, runtime, lambda error: log.warning("skipped %s", error))
+    fresh = list({video.identity: video for video in reversed(located) if video.identity[:2] not in taught}.values())
+    predictions = score(loaded, [video.clip for video in fresh], fresh, runtime)
+    for line in predictions.unreadable:
+        log.warning("skipped %s", line)
+    link = loaded.scorer.classifier.link
+    chances = as_chances(predictions.scores, link)
+    doubt = doubts(np.column_stack([chances, 1 - chances.sum(1)]) if link == "softmax" else chances, link == "softmax")
+    rows = [row for row in np.argsort(-doubt, kind="stable")[:MAX_CANDIDATES] if predictions.labels[row]]
+    if not rows:
+        raise UserError(f"{pile.name}: it has no readable video that the model was not trained on")
+
+    watcher = Watcher(loaded, runtime)
+    with contextlib.closing(describe_all([fresh[row] for row in rows], len(rows), settings, runtime)) as outcomes:
+        channels = by_channel([watcher.encodings(each) for each in outcomes if isinstance(each, Described)])
+    channels = {channel: channels[channel] for channel in loaded.scorer.metrics}
+    distances = Ruler(channels, loaded.scorer.metrics, settings.pyramid)(channels, same=True)
+    chosen = (rows[each] for each in most_informative(distances, doubt[rows], loaded.scorer.classifier, count))
+    suggestions = [Suggestion(fresh[row].clip, predictions.labels[row], float(doubt[row])) for row in chosen]
+    if out is not None:
+        table = (
+            [clip.key, "", clip.group, clip.start or None, clip.end, predicted, round(chance, 4)]
+            for clip, predicted, chance in suggestions
+        )
+        write_files({Path(out): table_bytes(["path", "label", "group", "start", "end", "predicted", "doubt"], table)})
+    return suggestions
