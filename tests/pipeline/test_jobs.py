@@ -58,7 +58,7 @@ def test_the_same_seed_gives_the_same_model_from_an_empty_cache(model_file, sets
 def test_a_second_run_decodes_nothing(model_file, sets, small_config, monkeypatch):
     monkeypatch.setattr(loky, "ProcessPoolExecutor", None)
     monkeypatch.setattr("av.open", None)
-    model = evjax.train(sets.target, sets.source, sets.test, config=small_config(**{"svm.c": "3"}))
+    model = evjax.train(sets.target, sets.source, sets.test, config=small_config(**{"auto.self_train": "no"}))
     assert not evjax.predict(model, sets.test).unreadable
 
 
@@ -133,7 +133,9 @@ def test_an_unreadable_source_video_is_skipped_and_counted(sets, small_config, t
 
 
 def test_a_solver_that_stops_early_is_reported(sets, small_config, caplog):
-    model = evjax.train(sets.target, sets.source, config=small_config(**{"svm.max_steps": "1", "svm.tol": "1e-7"}))
+    model = evjax.train(
+        sets.target, sets.source, config=small_config(method="amkl", **{"svm.max_steps": "1", "svm.tol": "1e-7"})
+    )
     assert any("did not converge" in line for line in model.warnings)
     assert "did not converge" in caplog.text
 

@@ -11,7 +11,7 @@ from evjax.methods.auto.kernel import mixed_kernel
 from evjax.records import Classifier, Fit, Problem
 
 _FEWEST_UNLABELLED = 10  # From fewer, guesses cannot be centred.
-_AUDIT_ROUNDS = 2
+_AUDIT_ROUNDS = 4
 
 
 def _classes(problem: Problem) -> tuple[np.ndarray, bool]:
