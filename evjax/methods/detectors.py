@@ -17,6 +17,8 @@ FOLDS = 5
 _COVERED = 0.6  # The share of a window, or of a shorter mention, at which the window shows the concept.
 _TOUCHED = 0.2  # Between the two it is used neither for nor against.
 _COST = 10.0
+# Motion boundaries carry over best to new people and places. Folds cannot learn that when annotated videos share those.
+_BOUNDARY_WEIGHT = 3.0
 
 
 class Windows(NamedTuple):
@@ -52,14 +54,18 @@ def choose_windows(y: np.ndarray, most: int, seed: int) -> np.ndarray:
     return np.sort(order[np.argsort(turn, kind="stable")[:most]])
 
 
-def fit_detectors(distances: np.ndarray, windows: Windows, settings: Settings) -> tuple[Classifier, tuple[str, ...]]:
+def fit_detectors(
+    distances: np.ndarray, channels: Sequence[str], windows: Windows, settings: Settings
+) -> tuple[Classifier, tuple[str, ...]]:
     """Detectors whose outputs are log-odds, and warnings.
 
     The classifier has `(FOLDS + 1) * concepts` outputs: those that each fold was kept from, and then the final ones.
     """
-    (concepts, n), channels = windows.y.shape, len(distances)
+    concepts, n = windows.y.shape
+    weights = np.array([_BOUNDARY_WEIGHT if ".mbh/" in channel else 1 for channel in channels], np.float32)
+    weights /= weights.sum()
     gamma = 0.5 / np.maximum(np.mean(distances**2, axis=(1, 2)), 1e-30)
-    kernel = pad(np.exp(-gamma[:, None, None] * distances**2).mean(0), 2)
+    kernel = pad(np.tensordot(weights, np.exp(-gamma[:, None, None] * distances**2), 1), 2)
     held_out = np.arange(FOLDS + 1)[:, None, None] == windows.fold
 
     def fit(y: np.ndarray) -> tuple[ops.Svms, np.ndarray]:
@@ -74,13 +80,13 @@ def fit_detectors(distances: np.ndarray, windows: Windows, settings: Settings) -
         svms, unseen = fit(y)
     # A fold that holds all of a concept's windows says nothing of that concept's detector.
     taught = np.where(held_out, 0, y).max(-1)[windows.fold].T > 0
-    slope, offset, _ = (np.tile(each, FOLDS + 1) for each in ops.fit_sigmoid(pad(unseen), pad(y * taught)))
-    slope = slope.clip(0.1)
-    coef = np.repeat(svms.coef[:, :, :n] * slope[:, None] / channels, channels, axis=0)
-    layout = np.arange(channels, dtype=np.int32), np.zeros(channels, np.int32), gamma.astype(np.float32)
-    return Classifier(*layout, coef, slope * svms.bias[0] + offset, "sigmoid"), svm_warnings(
-        "concept detectors", svms.converged
-    )
+    # One sigmoid serves all concepts: a few videos each would make their scores differ in scale by chance.
+    slope, offset, _ = jax.device_get(ops.fit_sigmoid(pad(unseen.ravel()), pad((y * taught).ravel())))
+    slope = max(float(slope), 0.1)
+    coef = slope * weights[:, None, None] * svms.coef[:, :, :n]
+    layout = np.arange(len(gamma), dtype=np.int32), np.zeros(len(gamma), np.int32), gamma.astype(np.float32)
+    classifier = Classifier(*layout, coef, slope * svms.bias[0] + offset, "sigmoid")
+    return classifier, svm_warnings("concept detectors", svms.converged)
 
 
 def _likelier_half(windows: Windows, scores: np.ndarray) -> np.ndarray:

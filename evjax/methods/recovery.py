@@ -15,8 +15,9 @@ from evjax.methods.scoring import decision_values
 from evjax.records import Problem
 
 # Both are relative: to 1 / sqrt(longer side), and to the largest score. Ties go to the first.
-_SPARSITIES = (2.0, 1.0, 4.0)
-_PULLS = (4.0, 1.0, 16.0)
+# Faint cleaning is not on offer: where videos share scenes, folds reward learning the detectors' errors there.
+_SPARSITIES = (1.0, 2.0)
+_PULLS = (16.0, 4.0)
 _FOLDS = 4
 
 

@@ -167,5 +167,5 @@ def _fit(
     channels = by_channel([each for index, video in numbered for each in encoder.windows(video, kept[owner == index])])
     metrics = {channel: encoder.metric(channel) for channel in channels}
     distances = all_distances([channels], metrics, settings.pyramid, runtime.cache)
-    classifier, warnings = detectors.fit_detectors(distances, windows, settings)
+    classifier, warnings = detectors.fit_detectors(distances, list(metrics), windows, settings)
     return trimmed(classifier, channels, metrics), windows, warnings

@@ -6,11 +6,12 @@ Squared loss takes the place of the hinge, because it gives held-out outputs and
 import numpy as np
 
 from evjax.config.settings import Settings
-from evjax.methods.auto import ridge, source, target
+from evjax.methods.auto import naming, ridge, source, target
 from evjax.methods.auto.kernel import mixed_kernel
 from evjax.records import Classifier, Fit, Problem
 
 _FEWEST_UNLABELLED = 10  # From fewer, guesses cannot be centred.
+_SOURCE_SAY = 20  # On the names' weight, a source that transfers fully counts as this many target videos.
 _AUDIT_ROUNDS = 4
 
 
@@ -42,7 +43,7 @@ def auto(problem: Problem, settings: Settings) -> Fit:
     names, mixing = _name_scores(problem, classes, exclusive)
     name_offset, across = names[own].mean(0), kernel[np.ix_(others, own)]
 
-    lesson, reach, familiarity, name_weight = np.zeros((0, classes)), across, 0.0, 0.0
+    lesson, reach, familiarity = np.zeros((0, classes)), across, 0.0
     if len(others):
         inputs = (
             kernel[np.ix_(others, others)],
@@ -56,11 +57,18 @@ def auto(problem: Problem, settings: Settings) -> Fit:
         lesson, reach = np.split(
             ridge.solve(taught.noisy_kernel, np.hstack([taught.residuals, across])), [classes], axis=1
         )
-        name_weight = taught.name_weight
-        familiarity = ridge.spread(across.T @ lesson) / ridge.spread(taught.held_out - name_weight * inputs[2])
+        familiarity = ridge.spread(across.T @ lesson) / ridge.spread(taught.held_out - taught.name_weight * inputs[2])
     setting = target.Setting(kernel[np.ix_(own, own)], across.T @ lesson, across.T @ reach, names[own] - name_offset)
-    transfer, name_weight = target.shares(setting, targets, familiarity, name_weight)
-    transfer = (transfer if options.weigh_source else 1.0) * bool(len(others))
+    transfer = 0.0
+    if len(others):
+        transfer = target.transfer(setting, targets, familiarity, taught.name_weight) if options.weigh_source else 1.0
+    name_weight = 0.0
+    if problem.name_scores is not None:
+        plain, named = (target.held_out(*setting.prior(transfer, weight), targets) for weight in (0, 1))
+        evidence = naming.name_evidence(plain, named - plain, targets, len(known))
+        if len(others):
+            evidence += _SOURCE_SAY * transfer * taught.name_evidence
+        name_weight = naming.name_weight(evidence)
 
     mean, covariance = setting.prior(transfer, name_weight)
     guess = options.self_train and len(own) - len(known) >= _FEWEST_UNLABELLED
@@ -84,7 +92,7 @@ def auto(problem: Problem, settings: Settings) -> Fit:
     details = {
         "channel_weights": mixed.weights,
         "transfer": np.array(transfer),
-        "name_weight": np.array(name_weight * mixing.any()),
+        "name_weight": np.array(name_weight),
     }
     return Fit(classifier, (), details, name_mixing=gain * name_weight * mixing)
 

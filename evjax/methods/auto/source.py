@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evjax.methods.auto import ridge
+from evjax.methods.auto.naming import name_evidence, name_weight
 from evjax.methods.scoring import softmax
 
 _NOISES = (0.05, 0.3, 2.0, 50.0)  # The last all but ignores the labels.
@@ -18,6 +19,7 @@ class Taught(NamedTuple):
     noisy_kernel: np.ndarray  # [source, source]
     residuals: np.ndarray  # [source, classes]: the centred labels, less what the names explain.
     name_weight: float
+    name_evidence: np.ndarray  # As from one video.
     held_out: np.ndarray  # [source, classes]: each video's scores from the other groups.
 
 
@@ -38,8 +40,9 @@ def teach(
         noisy = with_noise(kernel, groups, noise)
         from_labels, from_names = np.split(ridge.held_out(noisy, np.hstack([targets, names]), groups), 2, axis=1)
         novel = names - from_names  # What the names know that the kernel does not.
-        weight = max(float(np.sum(novel * (targets - from_labels)) / (np.sum(novel**2) + 1e-9)), 0)
-        return Taught(noisy, targets - weight * names, weight, from_labels + weight * novel)
+        evidence = name_evidence(from_labels, novel, targets, videos=1)
+        weight = name_weight(len(np.unique(groups)) * evidence) * bool(names.any())
+        return Taught(noisy, targets - weight * names, weight, evidence, from_labels + weight * novel)
 
     return min(map(trial, noises), key=lambda taught: np.mean((taught.held_out - targets) ** 2))
 

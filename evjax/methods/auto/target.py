@@ -13,8 +13,6 @@ _GUESS_ROUNDS = 3
 _TRANSFERS = np.array([0, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95])
 # The source is trusted beforehand when its scores vary among target videos at least this much as among its own.
 _FAMILIAR, _CAUTION = 0.7, 20.0
-_NAME_WEIGHTS = np.linspace(0, 0.4, 17)
-_NAME_DOUBT = 0.08  # How far the names' weight may be expected to lie from the source's.
 _SHARPNESSES = np.geomspace(0.5, 8, 13)
 _USUAL_SHARPNESS, _SHARPNESS_DOUBT = 2.0, 0.5
 
@@ -32,22 +30,18 @@ class Setting(NamedTuple):
         return transfer * self.scores + name_weight * self.names, self.kernel - transfer**2 * self.explained + 1
 
 
-def shares(setting: Setting, targets: np.ndarray, familiarity: float, name_weight: float) -> tuple[float, float]:
-    """The transfer and the names' weight: their means, given the target's labels."""
+def transfer(setting: Setting, targets: np.ndarray, familiarity: float, name_weight: float) -> float:
+    """The correlation between the two domains' classifiers: its mean, given the target's labels."""
     n, classes = targets.shape
     own = Setting(setting.kernel[:n, :n], setting.scores[:n], setting.explained[:n, :n], setting.names[:n])
-    belief = np.empty((len(_TRANSFERS), len(_NAME_WEIGHTS)))
-    for row, transfer in enumerate(_TRANSFERS):
-        mean, covariance = own.prior(transfer, 0)
+    belief = _CAUTION * (min(familiarity, 1) - _FAMILIAR) * _TRANSFERS
+    for index, share in enumerate(_TRANSFERS):
+        mean, covariance = own.prior(share, share * name_weight)
         root = np.linalg.cholesky(covariance.astype(float) + _NOISE * np.eye(n))
-        errors, names = np.split(np.linalg.solve(root, np.hstack([targets - mean, own.names])), 2, axis=1)
-        misfit = np.sum((errors - _NAME_WEIGHTS[:, None, None] * names) ** 2, axis=(1, 2))
+        misfit = np.sum(np.linalg.solve(root, targets - mean) ** 2)
         # The labels' likelihood, at the scale that suits them best.
-        belief[row] = -max(classes - 1, 1) * (n / 2 * np.log(misfit + 1e-12) + np.log(root.diagonal()).sum())
-    belief += _CAUTION * (min(familiarity, 1) - _FAMILIAR) * _TRANSFERS[:, None]
-    belief -= 0.5 * ((_NAME_WEIGHTS - name_weight) / _NAME_DOUBT) ** 2
-    chances = softmax(belief.ravel()).reshape(belief.shape)
-    return float(chances.sum(1) @ _TRANSFERS), float(chances.sum(0) @ _NAME_WEIGHTS)
+        belief[index] -= max(classes - 1, 1) * (n / 2 * np.log(misfit + 1e-12) + np.log(root.diagonal()).sum())
+    return float(softmax(belief) @ _TRANSFERS)
 
 
 def correction(
@@ -69,8 +63,10 @@ def correction(
 
 def held_out(mean: np.ndarray, covariance: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each labelled video's scores from the others."""
-    n = len(targets)
-    return mean[:n] + ridge.held_out(covariance[:n, :n] + _NOISE * np.eye(n), targets - mean[:n], np.arange(n))
+    n, errors = len(targets), targets - mean[: len(targets)]
+    # Leaving a video out makes its class rarer, which the bias would hold against it. The last term undoes that.
+    others = ridge.held_out(covariance[:n, :n] + _NOISE * np.eye(n), errors, np.arange(n))
+    return mean[:n] + others + (errors - errors.mean(0)) / max(n - 1, 1)
 
 
 def sharpness(scores: np.ndarray, y: np.ndarray, offsets: np.ndarray, exclusive: bool) -> float:
