@@ -14,9 +14,8 @@ from absl import app, flags
 
 import evjax
 from evjax.io.sets import read_set
-from evjax.io.tables import table_bytes
 from evjax.records import Clip, Model
-from experiments import options
+from experiments import lists, options
 
 TASK = flags.DEFINE_string("task", None, "A folder of lists, as for experiments.tasks.", required=True)
 TRUTH = flags.DEFINE_string("truth", None, "A list with the source's true labels.")
@@ -46,9 +45,7 @@ def added_labels(task: Path, seed: int, folder: Path) -> list[float]:
     pile, tests = ([clip for clip in rest if ((clip.group or clip.name) in groups) == side] for side in (True, False))
 
     def listed(name: str, clips: Sequence[Clip]) -> Path:
-        rows = [[clip.path, label, clip.group] for clip in clips for label in clip.labels]
-        (folder / f"{name}.csv").write_bytes(table_bytes(["path", "label", "group"], rows))
-        return folder / f"{name}.csv"
+        return lists.write(folder / f"{name}.csv", clips)
 
     def trained(added: Sequence[Clip]) -> Model:
         return evjax.train(listed("own", [*own, *added]), task / "source.csv", listed("pile", pile), config=config)

@@ -10,9 +10,9 @@ import numpy as np
 from absl import app, flags
 
 from evjax.io.sets import read_set
-from evjax.io.tables import table_bytes
 from evjax.io.video import VideoReader, probe, write_video
 from evjax.records import Clip
+from experiments import lists
 
 TASK = flags.DEFINE_string("task", None, "A folder of lists, as for experiments.tasks.", required=True)
 FOLDER = flags.DEFINE_string("folder", None, "Gets the copies and their lists.", required=True)
@@ -39,8 +39,7 @@ def main(_: list[str]) -> None:
 
     for table in sorted(Path(TASK.value).glob("*.csv")):
         clips = [clip if table.stem == "source" else darkened(clip) for clip in read_set(table).clips]
-        rows = [[clip.path, label, clip.group] for clip in clips for label in clip.labels]
-        (folder / table.name).write_bytes(table_bytes(["path", "label", "group"], rows))
+        lists.write(folder / table.name, clips)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from evjax.pipeline.corpus import encode_corpus
 from evjax.pipeline.runtime import Runtime
 from evjax.pipeline.study import Round, Study
 from evjax.records import Clip, VideoSet
+from experiments.lists import renamed
 
 _VIOLENT = ("kick", "punch", "push")
 Task = list[tuple[Study, Round]]
@@ -39,12 +40,6 @@ def _mislabelled(study: Study, share: float, rng: np.random.Generator) -> Study:
                 labels[:, study.groups == group], rng.integers(1, len(labels)), 0
             )
     return replace(study, labels=labels)
-
-
-def _renamed(clips: list[Clip], events: tuple[str, ...]) -> list[Clip]:
-    """Footage of other things, under these events' names."""
-    own = events_of(clips)
-    return [replace(clip, labels=(events[own.index(clip.labels[0]) % len(events)],)) for clip in clips]
 
 
 def _within(
@@ -70,8 +65,8 @@ def tasks(folder: Path, settings: Settings, rounds: int) -> dict[str, Task]:
     pairs = {
         "hockey to ut1": (hockey[::4], scuffles),
         "ut1 to hockey": (scuffles, hockey[::4]),
-        "unrelated to ut1": (_renamed(workouts, events_of(pavement)), pavement),
-        "unrelated to hockey": (_renamed(workouts, events_of(hockey)), hockey[::4]),
+        "unrelated to ut1": (renamed(workouts, events_of(pavement)), pavement),
+        "unrelated to hockey": (renamed(workouts, events_of(hockey)), hockey[::4]),
     }
     for name, (source, target) in pairs.items():
         study = _study(source, target, settings)
