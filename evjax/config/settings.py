@@ -24,6 +24,7 @@ class Encoding:
     words: int = setting(1000, "Size of the codebook, for words and blocks", least=2, most=20_000)
     gaussians: int = setting(32, "Size of the mixture, for Fisher vectors", least=1, most=1024)
     dim: int = setting(48, "Principal components kept, for Fisher vectors", least=1)
+    occupancy: float = setting(0.0, "Share of a Fisher vector given to how full each Gaussian is", least=0, most=1)
 
 
 class LocalFeature(Protocol):
@@ -40,7 +41,7 @@ class Motion:
     rate: float = setting(12.5, "Frames sampled a second", above=0, most=120)
     height: int = setting(120, "Pixels on a frame's shorter side", least=64, most=1080)
     density: int = setting(64, "Most cuboids of each size kept at one moment", least=1)
-    encoding: Encoding = Encoding()
+    encoding: Encoding = Encoding(occupancy=0.4)
 
 
 @dataclass(frozen=True)

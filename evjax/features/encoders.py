@@ -53,7 +53,8 @@ def _fit_fisher(x: jax.Array, encoding: Encoding) -> tuple[Arrays, jax.Array]:
     projection = ops.fit_projection(x, dim=encoding.dim)._asdict()
     x = _project(projection, x)
     fit = ops.fit_mixture(x, x[: encoding.gaussians])
-    return projection | fit.mixture._asdict(), fit.converged
+    occupancy = {"occupancy": jnp.float32(encoding.occupancy)} if encoding.occupancy else {}
+    return projection | fit.mixture._asdict() | occupancy, fit.converged
 
 
 def _fisher_sums(vocabulary: Arrays, x: jax.Array, volume: jax.Array, volumes: int) -> jax.Array:
@@ -61,7 +62,12 @@ def _fisher_sums(vocabulary: Arrays, x: jax.Array, volume: jax.Array, volumes: i
 
 
 def _fisher_vectors(vocabulary: Arrays, sums: jax.Array) -> jax.Array:
-    return ops.fisher_vectors(sums, _mixture(vocabulary))
+    vectors = ops.fisher_vectors(sums, _mixture(vocabulary))
+    if "occupancy" not in vocabulary:
+        return vectors
+    # The gradients say only how descriptors lie within each Gaussian, and miss videos that differ in which they use.
+    share = vocabulary["occupancy"]
+    return jnp.hstack([jnp.sqrt(1 - share) * vectors, jnp.sqrt(share * _shares(vocabulary, sums[..., 0]))])
 
 
 def _add_up(_: Arrays, x: jax.Array, volume: jax.Array, volumes: int) -> jax.Array:

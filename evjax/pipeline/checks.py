@@ -11,6 +11,8 @@ from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Runtime
 from evjax.records import BACKGROUND, Clip, VideoSet
 
+MAX_LABELLED = 10_000  # Training holds the distances between all of them.
+
 
 def and_more(count: int) -> str:
     return f" (and {count - 1:,} more)" if count > 1 else ""
@@ -45,6 +47,11 @@ def check_learnable(name: str, clips: Sequence[Clip], events: Sequence[str]) -> 
 def checked_events(source: VideoSet | None, target: VideoSet) -> tuple[str, ...]:
     """The events of both domains."""
     clips = (*(source.clips if source else ()), *target.clips)
+    if len(clips) > MAX_LABELLED:
+        raise UserError(
+            f"{(source or target).name}: {len(clips):,} labelled videos are past the limit of {MAX_LABELLED:,}; "
+            "train on a sample of them"
+        )
     events = events_of(clips)
     for each in filter(None, (target, source)):
         if untaught := [folder for folder in each.empty_folders if folder not in (*events, BACKGROUND)]:

@@ -1,12 +1,8 @@
 """The whole pipeline on generated videos."""
 
-import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ml_collections import ConfigDict
-
-from evjax import config as configs
 from evjax.io.atomic import check_writable
 from evjax.pipeline.demo_videos import write_sets
 from evjax.pipeline.evaluate import OUTPUTS, evaluate, write_evaluation
@@ -27,16 +23,14 @@ def demo(out: Location = "evjax-demo", *, config: Config = "default", **runtime:
 
     `runtime` takes the `cache` and `workers` of `train`.
     """
-    config = config if isinstance(config, ConfigDict) else configs.load(config)
     folder = Path(out)
     check_writable(folder / "model.evjax")
-    source, target, tests = write_sets(folder, settings_of(config).seed)
-    model = train(target, source, tests, config=config, out=folder / "model.evjax", **runtime)
+    settings = settings_of(config)
+    source, target, tests, annotation = write_sets(folder, settings.seed)
+    concepts = annotation if settings.concepts.alone else None
+    model = train(target, source, tests, concepts=concepts, config=config, out=folder / "model.evjax", **runtime)
     adapted = evaluate(model, tests, **runtime)
-
-    alone = copy.deepcopy(config)
-    alone.method = "svm_t"
-    target_only = evaluate(train(target, source, config=alone, **runtime), tests, **runtime)
+    target_only = evaluate(train(target, concepts=concepts, config=config, **runtime), tests, **runtime)
 
     note = f"These videos are generated. Without the source, the MAP is {target_only.map:.1%}."
     write_evaluation(adapted, evaluation_page(adapted, model, "the demo's test videos", note), folder)

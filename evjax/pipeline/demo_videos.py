@@ -97,7 +97,7 @@ def _frames(event: str, rng: np.random.Generator, street: bool) -> Iterator[np.n
 
 
 def write_sets(folder: Path, seed: int) -> list[Path]:
-    """Writes the source, target and test videos, and returns their lists. Some source labels are wrong."""
+    """Writes the source, target and test videos, and returns their lists and one of concepts. Some labels are wrong."""
     rng = np.random.default_rng(seed)
     rows: dict[str, list[tuple[str, str]]] = {part: [] for part in _PARTS}
     plan = [(part, event) for part, count in _PARTS.items() for event in EVENTS * count]
@@ -108,5 +108,7 @@ def write_sets(folder: Path, seed: int) -> list[Path]:
         is_wrong = part == "source" and rng.random() < _WRONG_SOURCE_LABELS
         rows[part].append((name, str(rng.choice([other for other in EVENTS if other != event])) if is_wrong else event))
     lists = {folder / f"{part}.csv": table_bytes(["path", "label"], table) for part, table in rows.items()}
+    # Each clip shows one action, which serves as its concept.
+    lists[folder / "concepts.csv"] = table_bytes(["path", "concept"], rows["target"])
     write_files(lists)
     return list(lists)

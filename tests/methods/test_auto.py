@@ -101,3 +101,12 @@ def test_suggestions_are_doubtful_and_not_copies_of_each_other():
     classifier = run_round(study(0).only(["signal"]), SPLIT, Settings())[1].classifier
     picks = most_informative(abs(x[:, None] - x)[None], np.where(x < 10, 0.5, 0.01), classifier, 2)
     assert sorted(x[picks]) == [0, 5]
+
+
+@pytest.mark.parametrize("labelled_classes", [1, 3])
+def test_a_class_that_only_the_source_has_is_learned_from_it(labelled_classes):
+    split = SPLIT._replace(
+        labelled=SPLIT.labelled[(SPLIT.labelled < SOURCE) | (CLASSES[SPLIT.labelled] < labelled_classes)]
+    )
+    scores, _ = run_round(study(0, gap=4), split, Settings())
+    assert np.mean(scores.argmax(1) == CLASSES[SPLIT.test]) > 0.85

@@ -3,6 +3,7 @@ import json
 import shutil
 import tracemalloc
 
+import jax
 import loky
 import numpy as np
 import ot
@@ -181,3 +182,25 @@ def test_tiled_and_cached_distances_equal_the_ops(tmp_path):
         distances = all_distances(sets, {"a": "chi2"}, Pyramid(), Cache(tmp_path))
         np.testing.assert_allclose(distances[0], ops.pyramid_distances(x), atol=1e-5)
         np.testing.assert_array_equal(distances[0], distances[0].T)
+
+
+def test_new_lengths_and_shapes_compile_nothing(model_file, tmp_path, caplog):
+    evjax.predict(model_file, write_scenes(tmp_path / "first.mp4", scene((2, 0), seed=77)))
+    for frames, size in ((1, (96, 128)), (30, (128, 96)), (150, (100, 250))):
+        write_scenes(tmp_path / "new" / f"{frames}.mp4", scene((2, 0), frames=frames, size=size))
+    with jax.log_compiles():
+        evjax.predict(model_file, tmp_path / "new")
+        assert "Compiling" not in caplog.text
+        jax.jit(lambda x: x + 1)(1)
+    assert "Compiling" in caplog.text
+
+
+@pytest.mark.parametrize("count", [3, 9])
+def test_events_that_differ_only_in_direction(small_config, tmp_path, count):
+    for part, seed, each in (("own", 0, count), ("test", 50, 4)):
+        for number in range(each):
+            for event, step in (("in", 2), ("out", -2)):
+                write_scenes(
+                    tmp_path / part / event / f"{number}.mp4", scene((step, 0), seed + 2 * number + (step > 0))
+                )
+    assert evjax.evaluate(evjax.train(tmp_path / "own", config=small_config()), tmp_path / "test").accuracy == 1

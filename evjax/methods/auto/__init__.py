@@ -12,6 +12,7 @@ from evjax.records import Classifier, Fit, Problem
 
 _FEWEST_UNLABELLED = 10  # From fewer, guesses cannot be centred.
 _SOURCE_SAY = 20  # On the names' weight, a source that transfers fully counts as this many target videos.
+_SOLE_TEACHER = 0.8  # The least transfer when the source has a class that the target lacks.
 _AUDIT_ROUNDS = 4
 
 
@@ -62,6 +63,8 @@ def auto(problem: Problem, settings: Settings) -> Fit:
     transfer = 0.0
     if len(others):
         transfer = target.transfer(setting, targets, familiarity, taught.name_weight) if options.weigh_source else 1.0
+        if (y[others].any(0) & ~known.any(0)).any():
+            transfer = max(transfer, _SOLE_TEACHER)
     name_weight = 0.0
     if problem.name_scores is not None:
         plain, named = (target.held_out(*setting.prior(transfer, weight), targets) for weight in (0, 1))
