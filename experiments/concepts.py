@@ -33,7 +33,12 @@ from experiments import options
 FOLDERS = flags.DEFINE_list("folders", None, "Each holds one draw of the data.", required=True)
 SHARES = flags.DEFINE_list("shares", "0.1,0.15", "Smaller shares of annotated training videos to try.")
 NOISES = flags.DEFINE_list("noises", "0.1,0.2", "Shares of the scores to replace.")
-_DENOISERS = {"raw scores": "none", "robust PCA": "rpca", "constrained": "constrained"}
+_DENOISERS = {
+    "raw scores": {"concepts__denoise": "none"},
+    "robust PCA": {"concepts__denoise": "rpca"},
+    "constrained": {"concepts__denoise": "constrained"},
+    "constrained, blend 1": {"concepts__denoise": "constrained", "concepts__blend": "1"},
+}
 _WAYS = ("low-level features", "annotated alone", *_DENOISERS)
 
 
@@ -78,9 +83,7 @@ def run(folder: Path) -> dict[tuple[float, float], list[float]]:
             draws = np.random.default_rng(settings.seed).random((2, *detected.scores.shape), np.float32)
             raw = np.where(draws[0] < noise, draws[1], detected.scores)
             known = recovery.ScoredVideos(raw[~is_test], detected.presence, labels[:, ~is_test], groups[~is_test])
-            cleaned = (
-                recovery.clean(known, options.settings("lowrank", concepts__denoise=way)) for way in _DENOISERS.values()
-            )
+            cleaned = (recovery.clean(known, options.settings("lowrank", **way)) for way in _DENOISERS.values())
             denoised = [concept_map(np.vstack([each.scores, raw[is_test]]), ~is_test) for each in cleaned]
             maps[share, noise] = [low_level, concept_map(raw, annotated), *denoised]
     return maps

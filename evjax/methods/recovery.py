@@ -50,8 +50,11 @@ def _by_event(rows: np.ndarray, members: np.ndarray) -> np.ndarray:
     return stacked
 
 
-def recover(videos: ScoredVideos, sparsity: float, pull: float) -> Cleaned:
-    """Annotated and background videos keep their scores. A video of several events gets the mean of its recoveries."""
+def recover(videos: ScoredVideos, blend: float, sparsity: float, pull: float) -> Cleaned:
+    """Annotated and background videos keep their scores. A video of several events gets the mean of its recoveries.
+
+    Scores move the share `blend` of the way. Test videos keep their errors, so the classifier must still see some.
+    """
     shown, annotated = videos.labels > 0, videos.presence.any(1)
     plain, noted = shown & ~annotated, shown & annotated
     sizes = plain.sum(1)
@@ -67,9 +70,8 @@ def recover(videos: ScoredVideos, sparsity: float, pull: float) -> Cleaned:
     np.add.at(total, plain.nonzero()[1], found.low_rank[np.arange(found.low_rank.shape[1]) < sizes[:, None]])
     unsolved = np.sum(~found.converged)
     warnings = (f"low-rank recovery did not converge for {unsolved} of {len(sizes)} events",) if unsolved else ()
-    return Cleaned(
-        np.where(counts, total / np.maximum(counts, 1), videos.scores).astype(np.float32), sparsity, pull, warnings
-    )
+    moves = np.where(counts, total / np.maximum(counts, 1) - videos.scores, 0)
+    return Cleaned((videos.scores + blend * moves).astype(np.float32), sparsity, pull, warnings)
 
 
 def _held_out_map(videos: ScoredVideos, weights: tuple[float, float], settings: Settings) -> float:
@@ -78,7 +80,7 @@ def _held_out_map(videos: ScoredVideos, weights: tuple[float, float], settings: 
     decisions = np.empty(videos.labels.shape, np.float32)
     for held in (fold == each for each in np.unique(fold)):
         labels = np.where(held, 0, videos.labels)
-        scores = recover(videos._replace(labels=labels), *weights).scores
+        scores = recover(videos._replace(labels=labels), settings.concepts.blend, *weights).scores
         distances = np.asarray(ops.euclidean_distances(pad(scores.T).T))[None, : len(fold), : len(fold)]
         fit = svm_at(Problem(distances, labels, np.ones(len(fold), bool), videos.groups), settings)
         decisions[:, held] = decision_values(fit.classifier, distances[:, held]).T
@@ -95,4 +97,4 @@ def clean(videos: ScoredVideos, settings: Settings) -> Cleaned:
     candidates = list(itertools.product((concepts.sparsity,) if concepts.sparsity else _SPARSITIES, pulls))
     if len(candidates) > 1:
         candidates.sort(key=lambda weights: -round(_held_out_map(videos, weights, settings), 4))
-    return recover(videos, *candidates[0])
+    return recover(videos, concepts.blend, *candidates[0])

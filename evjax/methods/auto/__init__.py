@@ -60,14 +60,16 @@ def auto(problem: Problem, settings: Settings) -> Fit:
         )
         familiarity = ridge.spread(across.T @ lesson) / ridge.spread(taught.held_out - taught.name_weight * inputs[2])
     setting = target.Setting(kernel[np.ix_(own, own)], across.T @ lesson, across.T @ reach, names[own] - name_offset)
-    transfer = 0.0
+    noise, transfer = target.label_noise(setting, targets), 0.0
     if len(others):
-        transfer = target.transfer(setting, targets, familiarity, taught.name_weight) if options.weigh_source else 1.0
+        transfer = (
+            target.transfer(setting, targets, noise, familiarity, taught.name_weight) if options.weigh_source else 1.0
+        )
         if (y[others].any(0) & ~known.any(0)).any():
             transfer = max(transfer, _SOLE_TEACHER)
     name_weight = 0.0
     if problem.name_scores is not None:
-        plain, named = (target.held_out(*setting.prior(transfer, weight), targets) for weight in (0, 1))
+        plain, named = (target.held_out(*setting.prior(transfer, weight), targets, noise) for weight in (0, 1))
         evidence = naming.name_evidence(plain, named - plain, targets, len(known))
         if len(others):
             evidence += _SOURCE_SAY * transfer * taught.name_evidence
@@ -76,12 +78,12 @@ def auto(problem: Problem, settings: Settings) -> Fit:
     mean, covariance = setting.prior(transfer, name_weight)
     guess = options.self_train and len(own) - len(known) >= _FEWEST_UNLABELLED
     coef = np.zeros((len(kernel), classes))
-    coef[own] = target.correction(mean, covariance, targets, exclusive, guess)
+    coef[own] = target.correction(mean, covariance, targets, noise, exclusive, guess)
     coef[others] = transfer * lesson - transfer**2 * reach @ coef[own]
 
     rates = (known.sum(0) + 0.5) / (len(known) + 1)
     offsets = np.zeros(classes) if exclusive else np.log(rates / (1 - rates))
-    unseen = target.held_out(mean, covariance, targets)
+    unseen = target.held_out(mean, covariance, targets, noise)
     typical = (mean + covariance @ coef[own])[len(known) :] if guess else unseen
     gain = target.sharpness(unseen, known, offsets, exclusive) / ridge.spread(typical)
     classifier = Classifier(

@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from evjax.methods.auto import ridge
 from evjax.methods.scoring import softmax
 
-_NOISE = 0.05  # Of a target label.
+_NOISES = {0.05: 0, 0.3: 5, 1.0: 8, 3.0: 11}  # Of a target label, with the log-odds against each beforehand.
 _GUESS_NOISE = 4.0  # Of the label guessed for an unlabelled video.
 _GUESS_ROUNDS = 3
 _TRANSFERS = np.array([0, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95])
@@ -30,26 +31,34 @@ class Setting(NamedTuple):
         return transfer * self.scores + name_weight * self.names, self.kernel - transfer**2 * self.explained + 1
 
 
-def transfer(setting: Setting, targets: np.ndarray, familiarity: float, name_weight: float) -> float:
-    """The correlation between the two domains' classifiers: its mean, given the target's labels."""
+def _log_likelihood(setting: Setting, targets: np.ndarray, transfer: float, name_weight: float, noise: float) -> float:
+    """Of the target's labels, at the scale that suits them best."""
     n, classes = targets.shape
     own = Setting(setting.kernel[:n, :n], setting.scores[:n], setting.explained[:n, :n], setting.names[:n])
+    mean, covariance = own.prior(transfer, name_weight)
+    root = np.linalg.cholesky(covariance.astype(float) + noise * np.eye(n))
+    misfit = np.sum(solve_triangular(root, targets - mean, lower=True) ** 2)
+    return -max(classes - 1, 1) * (n / 2 * np.log(misfit + 1e-12) + np.log(root.diagonal()).sum())
+
+
+def label_noise(setting: Setting, targets: np.ndarray) -> float:
+    """The least noise, unless the labels speak clearly for more, as they do when classes overlap."""
+    return max(_NOISES, key=lambda noise: _log_likelihood(setting, targets, 0, 0, noise) - _NOISES[noise])
+
+
+def transfer(setting: Setting, targets: np.ndarray, noise: float, familiarity: float, name_weight: float) -> float:
+    """The correlation between the two domains' classifiers: its mean, given the target's labels."""
     belief = _CAUTION * (min(familiarity, 1) - _FAMILIAR) * _TRANSFERS
-    for index, share in enumerate(_TRANSFERS):
-        mean, covariance = own.prior(share, share * name_weight)
-        root = np.linalg.cholesky(covariance.astype(float) + _NOISE * np.eye(n))
-        misfit = np.sum(np.linalg.solve(root, targets - mean) ** 2)
-        # The labels' likelihood, at the scale that suits them best.
-        belief[index] -= max(classes - 1, 1) * (n / 2 * np.log(misfit + 1e-12) + np.log(root.diagonal()).sum())
+    belief += [_log_likelihood(setting, targets, share, share * name_weight, noise) for share in _TRANSFERS]
     return float(softmax(belief) @ _TRANSFERS)
 
 
 def correction(
-    mean: np.ndarray, covariance: np.ndarray, targets: np.ndarray, exclusive: bool, guess: bool
+    mean: np.ndarray, covariance: np.ndarray, targets: np.ndarray, noise: float, exclusive: bool, guess: bool
 ) -> np.ndarray:
     """Coefficients [target, classes]. With `guess`, unlabelled videos join in with faint labels of their own."""
     n = len(targets)
-    noisy = covariance + np.diag(np.where(np.arange(len(mean)) < n, _NOISE, _GUESS_NOISE))
+    noisy = covariance + np.diag(np.where(np.arange(len(mean)) < n, noise, noise + _GUESS_NOISE))
     coef = np.zeros_like(mean)
     coef[:n] = ridge.solve(noisy[:n, :n], targets - mean[:n])
     for _ in range(_GUESS_ROUNDS if guess else 0):
@@ -61,11 +70,11 @@ def correction(
     return coef
 
 
-def held_out(mean: np.ndarray, covariance: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def held_out(mean: np.ndarray, covariance: np.ndarray, targets: np.ndarray, noise: float) -> np.ndarray:
     """Each labelled video's scores from the others."""
     n, errors = len(targets), targets - mean[: len(targets)]
     # Leaving a video out makes its class rarer, which the bias would hold against it. The last term undoes that.
-    others = ridge.held_out(covariance[:n, :n] + _NOISE * np.eye(n), errors, np.arange(n))
+    others = ridge.held_out(covariance[:n, :n] + noise * np.eye(n), errors, np.arange(n))
     return mean[:n] + others + (errors - errors.mean(0)) / max(n - 1, 1)
 
 
