@@ -1,6 +1,7 @@
 """Runs the extraction of many clips in worker processes, ahead of whoever uses the results."""
 
 import itertools
+import signal
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
@@ -18,6 +19,11 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 Outcome = Described | UnreadableVideo
 
 
+def _ignore_ctrl_c() -> None:
+    """The parent stops its workers, and says so once."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 def describe_all(
     clips: Iterable[Located | UnreadableVideo], count: int, settings: Settings, runtime: Runtime
 ) -> Generator[Outcome]:
@@ -33,7 +39,7 @@ def describe_all(
             return lambda: known
         assert isinstance(clip, Located)
         # Loky starts fresh interpreters, so it neither forks JAX nor runs the user's script again.
-        pool = pool or loky.ProcessPoolExecutor(workers, env=_ONE_THREAD, timeout=60)
+        pool = pool or loky.ProcessPoolExecutor(workers, env=_ONE_THREAD, timeout=60, initializer=_ignore_ctrl_c)
         parts = [replace(clip, entries={name: entry}) for name, entry in clip.entries.items()] if is_split else [clip]
         futures = [pool.submit(describe, part, settings, runtime.workers // workers) for part in parts]
         return lambda: replace([future.result() for future in futures].pop(), located=clip)

@@ -1,0 +1,16 @@
+"""Models saved by earlier releases must open and score as they did. Never write these files again."""
+
+from pathlib import Path
+
+import pytest
+
+import evjax
+
+HERE = Path(__file__).parent
+
+
+def test_format_1():
+    predictions = evjax.predict(HERE / "format1.evjax", HERE / "rise.mp4")
+    assert (predictions.events, predictions.labels) == (("rise", "sink", "slide"), ("rise",))
+    assert predictions.scores[0] == pytest.approx([0.996, 0.003, 0.002], abs=0.02)
+    assert len(evjax.audit(HERE / "format1.evjax")) == 6
