@@ -7,8 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from evjax.ops import tiling
+
 _TILE = 512  # Rows whose distances to every word are held at once, on a CPU; they then stay in its cache.
 _ACCELERATOR_TILE = 32_768
+_MEMBERSHIPS_IN_A_BATCH = 2**27
 
 
 class Codebook(NamedTuple):
@@ -58,6 +61,19 @@ def nearest_word(x: ArrayLike, words: ArrayLike) -> jax.Array:
     )
 
 
+def _sum_by_word(rows: jax.Array, word: jax.Array, size: int) -> jax.Array:
+    """[n, d], [n] int -> [size, d], the same to the last bit in every run. Rows with no word are left out."""
+    if tiling.on_cpu():
+        return jax.ops.segment_sum(rows, word, size)
+    # A GPU's scatter adds in whichever order its threads arrive, and k-means magnifies the difference.
+    rows = jnp.where(word[:, None] < 0, 0, rows)
+    return jax.lax.map(
+        lambda k: jnp.dot((word == k).astype(rows.dtype), rows, precision="highest"),
+        jnp.arange(size),
+        batch_size=max(_MEMBERSHIPS_IN_A_BATCH // len(rows), 1),
+    )
+
+
 @jax.jit
 def fit_codebook(x: ArrayLike, words: ArrayLike, *, tol: float = 1e-3, max_steps: int = 50) -> Codebook:
     """Lloyd's k-means from the given words, which are usually rows of `x` drawn at random.
@@ -78,7 +94,7 @@ def fit_codebook(x: ArrayLike, words: ArrayLike, *, tol: float = 1e-3, max_steps
         offsets = x - old.words[nearest]
         inertia = jnp.sum(offsets**2) / len(x)
         counts = jnp.bincount(nearest, length=len(words))
-        moves = jax.ops.segment_sum(offsets, nearest, len(words)) / jnp.maximum(counts, 1)[:, None]
+        moves = _sum_by_word(offsets, nearest, len(words)) / jnp.maximum(counts, 1)[:, None]
         return Codebook(old.words + moves, inertia, old.steps + 1, old.inertia - inertia <= tol * inertia)
 
     start = Codebook(words, jnp.array(jnp.inf, x.dtype), jnp.array(0), jnp.array(False))

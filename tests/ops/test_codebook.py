@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from evjax import ops
+from evjax.ops import tiling
 
 
 def blobs(seed, rows=700, dim=9, offset=0.0):
@@ -26,13 +27,20 @@ def test_nan_gives_no_word_and_no_plausible_histogram():
     assert np.isnan(ops.word_histograms(x, words, np.array([0, 0]), volumes=1)).any()
 
 
+@pytest.mark.parametrize("on_cpu", [True, False])
 @pytest.mark.parametrize("seed", range(3))
-def test_codebook_reaches_scikit_learns_words(seed):
-    x = blobs(seed)
+def test_codebook_reaches_scikit_learns_words(seed, on_cpu, monkeypatch):
+    monkeypatch.setattr(tiling, "on_cpu", lambda: on_cpu)
+    x = blobs(seed, rows=710 + on_cpu)  # A shape of its own, so that nothing compiled the other way is used.
     codebook = ops.fit_codebook(x, x[:6], tol=0.0, max_steps=300)
     reference = KMeans(6, init=x[:6], n_init=1, tol=0).fit(x)
     assert codebook.converged
     np.testing.assert_allclose(codebook.words, reference.cluster_centers_, atol=1e-3)
+
+
+def test_codebook_is_the_same_in_every_run():
+    x = blobs(0, rows=20_000)
+    np.testing.assert_array_equal(*(ops.fit_codebook(x, x[:6], max_steps=3).words for _ in range(2)))
 
 
 def test_codebook_says_when_its_steps_ran_out_and_survives_repeated_words():
