@@ -1,10 +1,12 @@
 """The cost of the best one-to-one matching, for many small problems at once."""
 
 import functools
+import itertools
 from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
@@ -50,9 +52,15 @@ def check_solver(solver: str) -> None:
 
 @jax.custom_jvp
 def _solve_by_subsets(cost: jax.Array) -> jax.Array:
-    """[problems, R, R] -> [problems]. Matches the first k rows to every set of k columns, for k = 1 to R.
+    """[problems, R, R] -> [problems]. Matches the first k rows to every set of k columns, for k = 1 to R."""
+    total, valid = _subsets_unrolled(cost) if tiling.on_cpu() else _subsets_in_layers(cost)
+    return jnp.where(valid, total / cost.shape[-1], jnp.nan)
 
-    The recursion unrolls into one elementwise loop over the problems. It uses `lax`, which traces faster than `jnp`.
+
+def _subsets_unrolled(cost: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The least total cost, and whether the costs are valid, in one elementwise loop over the problems.
+
+    It uses `lax`, which traces faster than `jnp`.
     """
     size = cost.shape[-1]
     entry = {(row, column): cost[:, row, column] for row in range(size) for column in range(size)}
@@ -66,7 +74,20 @@ def _solve_by_subsets(cost: jax.Array) -> jax.Array:
         return functools.reduce(_smaller, options)
 
     valid = functools.reduce(lax.add, entry.values()) > -jnp.inf
-    return jnp.where(valid, best(frozenset(range(size))) / size, jnp.nan)
+    return best(frozenset(range(size))), valid
+
+
+def _subsets_in_layers(cost: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The same, with all the sets of one size in one array. Unrolled, they are very slow to compile for a GPU."""
+    size = cost.shape[-1]
+    first, *rows = jnp.moveaxis(cost, 0, -1)
+    best, place = first, {frozenset([column]): column for column in range(size)}
+    for count, row in enumerate(rows, 2):
+        subsets = list(itertools.combinations(range(size), count))
+        rest = np.array([[place[frozenset(columns) - {column}] for column in columns] for columns in subsets])
+        best = (best[rest] + row[np.array(subsets)]).min(1)
+        place = {frozenset(columns): index for index, columns in enumerate(subsets)}
+    return best[0], jnp.all(cost > -jnp.inf, (1, 2))
 
 
 # Differentiating the unrolled recursion compiles far too slowly; the derivative needs only the best matching.

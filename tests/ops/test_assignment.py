@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
+from evjax.ops import tiling
 from evjax.ops.assignment import assignment_cost
 
 
@@ -18,11 +20,14 @@ def reference(cost):
 
 
 @pytest.mark.parametrize(
-    ("size", "solver"), [(1, "batched"), (2, "batched"), (5, "batched"), (8, "batched"), (8, "ott"), (64, "batched")]
+    ("size", "solver", "accelerator_layout"),
+    [*itertools.product([1, 2, 5, 8], ["batched"], [False, True]), (8, "ott", False), (64, "batched", False)],
 )
-def test_agrees_with_scipy(size, solver):
+def test_agrees_with_scipy(size, solver, accelerator_layout, monkeypatch):
+    if accelerator_layout:
+        monkeypatch.setattr(tiling, "on_cpu", lambda: False)
     rng = np.random.default_rng(size)
-    shape = (20, size, size)
+    shape = (20 + accelerator_layout, size, size)  # A shape of its own, so that nothing compiled before is used.
     signed, positive = rng.normal(size=shape), rng.random(shape)
     forbidden = rng.random(shape) < np.linspace(0, 1, len(signed))[:, None, None]
     one_entry = np.arange(size**2).reshape(size, size) == rng.integers(size**2, size=(len(signed), 1, 1))
