@@ -91,6 +91,7 @@ def _entropic_cost(
     else:
         geometry = Geometry(cost_matrix=cost, epsilon=epsilon)
         # By Danskin's theorem the derivative needs only the final potentials, not the steps that found them.
-        result = linear.solve(geometry, a, b, threshold=tol, max_iterations=max_steps, use_danskin=True)
+        with jax.numpy_rank_promotion("allow"):  # OTT relies on it.
+            result = linear.solve(geometry, a, b, threshold=tol, max_iterations=max_steps, use_danskin=True)
         value, converged = jnp.asarray(result.reg_ot_cost), jnp.asarray(result.converged)
     return value * jnp.where(valid, 1, jnp.nan), converged & valid
