@@ -10,4 +10,5 @@ def get_config() -> ConfigDict:
     config.features = ("sift", "stip")
     config.pyramid.levels = (0, 1)
     config.pyramid.solver = "ott_matching"
+    config.svm.c = 1.0
     return config

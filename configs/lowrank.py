@@ -11,4 +11,5 @@ def get_config() -> ConfigDict:
     config.stip.height = 80
     config.stip.encoding.kind = "fisher"
     config.concepts.alone = True
+    config.svm.c = 1.0
     return config

@@ -70,7 +70,7 @@ def run(folder: Path) -> dict[tuple[float, float], list[float]]:
         ).maps.item()
 
     def concept_map(scores: np.ndarray, labelled: np.ndarray) -> float:
-        return test_map(np.asarray(ops.euclidean_distances(scores))[None], labelled)
+        return test_map(np.asarray(ops.euclidean_distances(recovery.as_feature(scores)))[None], labelled)
 
     sets = [each.channels for each in corpus.labelled]
     low_level = test_map(all_distances(sets, corpus.metrics, settings.pyramid, runtime.cache), ~is_test)

@@ -104,7 +104,7 @@ class Auto:
 
 @dataclass(frozen=True)
 class Svm:
-    c: float = setting(1.0, "Cost of a margin violation, in the methods of Duan et al.", above=0)
+    c: float = setting(10.0, "Cost of a margin violation, in the methods of Duan et al.", above=0)
     tol: float = setting(1e-3, "Largest violation of the optimality conditions that counts as solved", above=0)
     max_steps: int = setting(1_000_000, "Most solver steps for one SVM", least=1)
 

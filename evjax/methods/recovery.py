@@ -35,6 +35,11 @@ class Cleaned(NamedTuple):
     warnings: tuple[str, ...]
 
 
+def as_feature(scores: np.ndarray) -> np.ndarray:
+    """What the event classifier sees. Square roots keep a concept that is faint in a new video from being lost."""
+    return np.sign(scores) * np.sqrt(abs(scores))
+
+
 @jax.jit
 def _recover_events(scores: jax.Array, presence: jax.Array, sparsity: jax.Array, pull: jax.Array) -> ops.Recovery:
     def recover(scores: jax.Array, presence: jax.Array, sparsity: jax.Array, pull: jax.Array) -> ops.Recovery:
@@ -71,7 +76,8 @@ def recover(videos: ScoredVideos, blend: float, sparsity: float, pull: float) ->
     unsolved = np.sum(~found.converged)
     warnings = (f"low-rank recovery did not converge for {unsolved} of {len(sizes)} events",) if unsolved else ()
     moves = np.where(counts, total / np.maximum(counts, 1) - videos.scores, 0)
-    return Cleaned((videos.scores + blend * moves).astype(np.float32), sparsity, pull, warnings)
+    moved = (videos.scores + blend * moves).clip(videos.scores.min(), videos.scores.max())
+    return Cleaned(moved.astype(np.float32), sparsity, pull, warnings)
 
 
 def _held_out_map(videos: ScoredVideos, weights: tuple[float, float], settings: Settings) -> float:
@@ -81,7 +87,7 @@ def _held_out_map(videos: ScoredVideos, weights: tuple[float, float], settings: 
     for held in (fold == each for each in np.unique(fold)):
         labels = np.where(held, 0, videos.labels)
         scores = recover(videos._replace(labels=labels), settings.concepts.blend, *weights).scores
-        distances = np.asarray(ops.euclidean_distances(pad(scores.T).T))[None, : len(fold), : len(fold)]
+        distances = np.asarray(ops.euclidean_distances(pad(as_feature(scores).T).T))[None, : len(fold), : len(fold)]
         fit = svm_at(Problem(distances, labels, np.ones(len(fold), bool), videos.groups), settings)
         decisions[:, held] = decision_values(fit.classifier, distances[:, held]).T
     return float(np.nanmean(ops.average_precision(decisions, videos.labels > 0)))

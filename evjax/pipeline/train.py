@@ -110,7 +110,7 @@ def fit_model(
     if detected:
         raw = detected.scores[: len(videos)]
         cleaned = recovery.clean(recovery.ScoredVideos(raw, detected.presence, labels, groups), settings)
-        scores = iter(np.concatenate([cleaned.scores, detected.scores[len(videos) :]])[:, None])
+        scores = iter(recovery.as_feature(np.concatenate([cleaned.scores, detected.scores[len(videos) :]]))[:, None])
         sets = [{**each, CONCEPTS: [next(scores) for _ in next(iter(each.values()))]} for each in sets]
         metrics.pop(f"{READY}.{CONCEPTS}", None)
         metrics = ({} if settings.concepts.alone and not corpus.source else metrics) | {CONCEPTS: "euclidean"}

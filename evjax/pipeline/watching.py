@@ -7,7 +7,7 @@ import numpy as np
 from evjax.config import to_settings
 from evjax.features.ready import CONCEPTS
 from evjax.features.windows import window_spans
-from evjax.methods import detectors, timeline
+from evjax.methods import detectors, recovery, timeline
 from evjax.pipeline.concepts import given_scores, window_encoder
 from evjax.pipeline.describing import Described
 from evjax.pipeline.encoding import VideoEncoder
@@ -47,7 +47,7 @@ class Watcher:
     def encodings(self, video: Described) -> dict[str, np.ndarray]:
         encodings = self._encoder(video) if set(self._model.scorer.metrics) - {CONCEPTS} else {}
         if self._model.concepts:
-            encodings[CONCEPTS] = self._concept_scores(video)[1].max(0, keepdims=True)
+            encodings[CONCEPTS] = recovery.as_feature(self._concept_scores(video)[1].max(0, keepdims=True))
         return encodings
 
     def evidence(self, video: Described, event: int) -> tuple[Segment, ...]:

@@ -53,12 +53,17 @@ def auto(problem: Problem, settings: Settings) -> Fit:
             problem.groups[others],
         )
         taught = source.teach(*inputs)
+        is_skilled = ridge.skill(taught.held_out, y[others] - y[others].mean(0)) > 0
         if exclusive and options.clean_labels:
             taught = source.teach(inputs[0], source.true_classes(y[others], taught.held_out, inputs[3]), *inputs[2:])
         lesson, reach = np.split(
             ridge.solve(taught.noisy_kernel, np.hstack([taught.residuals, across])), [classes], axis=1
         )
-        familiarity = ridge.spread(across.T @ lesson) / ridge.spread(taught.held_out - taught.name_weight * inputs[2])
+        familiarity = (
+            is_skilled
+            * ridge.spread(across.T @ lesson)
+            / ridge.spread(taught.held_out - taught.name_weight * inputs[2])
+        )
     setting = target.Setting(kernel[np.ix_(own, own)], across.T @ lesson, across.T @ reach, names[own] - name_offset)
     noise, transfer = target.label_noise(setting, targets), 0.0
     if len(others):

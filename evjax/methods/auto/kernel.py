@@ -41,7 +41,7 @@ def _merit(kernel: np.ndarray, problem: Problem, y: np.ndarray) -> float:
     if len(judges := source[:: max(-(-len(source) // _JUDGES), 1)]):
         groups, targets = problem.groups[judges], y[judges] - y[judges].mean(0)
         noisy = with_noise(kernel[np.ix_(judges, judges)], groups, _TRIAL_NOISE)
-        skill = max(ridge.correlation(ridge.held_out(noisy, targets, groups), targets), 0)
+        skill = ridge.skill(ridge.held_out(noisy, targets, groups), targets)
     near, targets = kernel[np.ix_(own, own)], y[own] - y[own].mean(0)
     apart = problem.groups[own, None] != problem.groups[own]
     alignment = ridge.correlation(

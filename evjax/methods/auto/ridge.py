@@ -33,6 +33,11 @@ def correlation(a: np.ndarray, b: np.ndarray) -> float:
     return float(np.mean((a - a.mean()) * (b - b.mean())) / scale)
 
 
+def skill(held_out: np.ndarray, targets: np.ndarray) -> float:
+    """Their correlation, less twice what chance gives, and at least 0."""
+    return max(correlation(held_out, targets) - 2 / np.sqrt(len(targets) * max(targets.shape[1] - 1, 1)), 0)
+
+
 def spread(scores: np.ndarray) -> float:
     """The standard deviation of [videos, classes] scores about each class's mean."""
     return float(np.sqrt(scores.var(0).mean())) + 1e-9

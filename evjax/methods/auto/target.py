@@ -9,8 +9,8 @@ from evjax.methods.auto import ridge
 from evjax.methods.scoring import softmax
 
 _NOISES = {0.05: 0, 0.3: 5, 1.0: 8, 3.0: 11}  # Of a target label, with the log-odds against each beforehand.
-_GUESS_NOISE = 4.0  # Of the label guessed for an unlabelled video.
-_GUESS_ROUNDS = 3
+_GUESS_NOISE = 2.0  # Of the label guessed for an unlabelled video.
+_GUESS_ROUNDS = 5
 _TRANSFERS = np.array([0, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95])
 # The source is trusted beforehand when its scores vary among target videos at least this much as among its own.
 _FAMILIAR, _CAUTION = 0.7, 20.0
