@@ -28,6 +28,8 @@ from evjax.pipeline.scoring import linear_outputs, trimmed
 from evjax.pipeline.study import label_matrix
 from evjax.records import Model, Problem, TrainingVideo, VideoSet
 
+_USELESS_TRANSFER = 0.1
+
 
 def train(
     target: Location,
@@ -74,16 +76,18 @@ def train(
     else:
         annotation = read_concepts(concepts, [each for each in (own, others) if each], settings)
     if out is not None:
-        check_writable(
-            Path(out),
-            [
-                *input_files([each for each in (others, own, pile) if each]),
-                *(Path(each) for each in (concepts, phrases, descriptions) if each),
-            ],
-        )
+        lists = [Path(each) for each in (concepts, phrases, descriptions) if each]
+        check_writable(Path(out), lists + input_files([each for each in (others, own, pile) if each]))
     corpus = encode_corpus(others, own, pile, settings, runtime)
     detected = detect(corpus, annotation, settings, runtime) if annotation else None
     model = fit_model(corpus, described, detected, settings, runtime)
+    is_useless = model.details.get("transfer", 1) < _USELESS_TRANSFER
+    if others and is_useless and corpus.unlabeled and not (detected or READY in model.vocabularies):
+        # Such a source could still do harm through its vocabularies, and the unlabelled videos can give better ones.
+        log.warning(line := f"{others.name} does not help with your videos, so the model learned from yours alone")
+        alone = fit_model(encode_corpus(None, own, pile, settings, runtime), described, None, settings, runtime)
+        details = {**model.details, **alone.details}
+        model = dataclasses.replace(alone, videos=model.videos, details=details, warnings=(*model.warnings, line))
     if out is not None:
         save_model(model, out)
     return model

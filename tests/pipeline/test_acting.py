@@ -32,3 +32,16 @@ def test_suggestions_are_new_distinct_videos_and_their_list_is_a_set(model_file,
     assert sorted(each.clip.path.parent.parent for each in suggestions) == [pile] * 9
     listed = evjax.predict(model_file, tmp_path / "out" / "next.csv")
     assert listed.labels == tuple(each.predicted for each in suggestions)
+
+
+def test_a_useless_source_is_named_and_leaves_no_trace_in_the_scores(sets, small_config, tmp_path):
+    events = ("rise", "sink", "slide")
+    rows = (f"{path},{events[row % 3]}\n" for row, path in enumerate(sorted(sets.source.glob("*/*"))))
+    (tmp_path / "shuffled.csv").write_text("path,label\n" + "".join(rows))
+    with_it, alone = (
+        evjax.train(sets.target, source, sets.test, config=small_config())
+        for source in (tmp_path / "shuffled.csv", None)
+    )
+    assert "does not help" in with_it.warnings[-1]
+    assert (evjax.predict(with_it, sets.test).scores == evjax.predict(alone, sets.test).scores).all()
+    assert len(evjax.audit(with_it)) == 15
