@@ -53,7 +53,7 @@ def emd(
 
     Returns:
         Arrays of shape `[...]`. The cost is NaN, and has not converged, where a cost or a weight is not finite, a
-        weight is negative, or a side has no weight.
+        weight is negative, or a side has no weight. The gap holds to within the rounding of the largest cost.
 
     >>> float(emd(jnp.array([[0.0, 1.0, 4.0], [4.0, 3.0, 0.0]]), b=jnp.array([1.0, 2.0, 1.0])).cost)
     1.0

@@ -55,12 +55,12 @@ KINDS = [
 ]
 
 
-def check(result, expected, tol=1e-3):
+def check(result, expected, tol=1e-3, largest_cost=0):
     cost, gap, converged = map(np.asarray, result)
     rounding = 3e-6 * (abs(expected) + (abs(expected).max() or 1))
     assert converged.all()
     np.testing.assert_allclose(cost, expected, rtol=tol + 1e-5, atol=0 if expected.any() else 1e-6)
-    assert (abs(cost - expected) <= gap + rounding).all()
+    assert (abs(cost - expected) <= gap + rounding + np.finfo(np.float32).eps * largest_cost).all()
     assert (gap <= tol * abs(cost) + 10 * rounding).all()
 
 
@@ -68,7 +68,8 @@ def check(result, expected, tol=1e-3):
 @pytest.mark.parametrize("shape", [(1, 60), (9, 2), (5, 7), (60, 37)], ids=str)
 def test_agrees_with_pot(shape, kind):
     given = problems(kind, *shape)
-    check(emd(*given, tol=1e-3), reference(*given))
+    # Potentials grow as large as the costs, and their rounding shows where those are far above the optimum.
+    check(emd(*given, tol=1e-3), reference(*given), largest_cost=given[0].max() if kind == "skewed" else 0)
 
 
 @pytest.mark.parametrize("kind", KINDS)
