@@ -5,7 +5,8 @@ import numpy as np
 from evjax.methods.auto import ridge
 from evjax.methods.scoring import softmax
 
-_WEIGHTS = np.array([0, *np.geomspace(0.005, 0.5, 15)])  # Beforehand, each is as likely as any other.
+_WEIGHTS = np.array([0, *np.geomspace(0.005, 0.5, 15)])
+_SCEPTICISM = 5.0  # The log-odds, beforehand, of no weight against any one other.
 
 
 def name_evidence(held_out: np.ndarray, novel: np.ndarray, targets: np.ndarray, videos: float) -> np.ndarray:
@@ -20,4 +21,4 @@ def name_evidence(held_out: np.ndarray, novel: np.ndarray, targets: np.ndarray, 
 
 def name_weight(evidence: np.ndarray) -> float:
     """The median weight, which a thin chance of a large one does not move."""
-    return float(_WEIGHTS[np.searchsorted(softmax(evidence).cumsum(), 0.5)])
+    return float(_WEIGHTS[np.searchsorted(softmax(evidence + _SCEPTICISM * (_WEIGHTS == 0)).cumsum(), 0.5)])
