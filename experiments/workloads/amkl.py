@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from evjax import methods
-from evjax.config.settings import Settings
+from evjax.config.settings import Settings, Svm
 from evjax.records import Fit
 from experiments.references import amkl as reference
 from experiments.references.problems import two_domains
@@ -15,7 +15,7 @@ from experiments.timing import Case
 def _case(source: int, unlabelled: int, events: int, channels: int) -> Case:
     problem = two_domains(source, 3 * events, unlabelled, events, channels)
     is_source = np.arange(problem.distances.shape[1]) < source
-    settings = Settings(method="amkl")
+    settings = Settings(method="amkl", svm=Svm(c=1.0))  # As in the reference.
 
     def error(fit: Fit, expected: list[reference.Amkl]) -> float:
         scores = methods.decision_values(fit.classifier, problem.distances)
