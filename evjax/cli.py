@@ -34,11 +34,13 @@ def _config(args: Arguments) -> "ConfigDict":
 
 
 def _runtime(args: Arguments) -> dict[str, Any]:
-    """Also keeps compiled code in the cache. That is a global setting of JAX, so only the command makes it."""
+    """Also keeps compiled code in the cache. Such settings are global to JAX, so only the command makes them."""
     from evjax.io.cache import cache_folder
 
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder(args.cache) / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # On a GPU, autotuning may pick other kernels in each process, and one seed would give different bits.
+    os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0")
     return {"cache": args.cache, "workers": args.workers}
 
 

@@ -71,7 +71,7 @@ def _fisher_vectors(vocabulary: Arrays, sums: jax.Array) -> jax.Array:
 
 
 def _add_up(_: Arrays, x: jax.Array, volume: jax.Array, volumes: int) -> jax.Array:
-    return jax.ops.segment_sum(x, volume, volumes)
+    return jnp.matmul(jax.nn.one_hot(volume, volumes).T, x, precision="highest")  # A GPU scatters in no fixed order.
 
 
 def _unit_length(_: Arrays, sums: jax.Array) -> jax.Array:

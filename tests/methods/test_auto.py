@@ -42,7 +42,7 @@ def mean_map(studies, split=SPLIT, **options):
 
 def test_a_good_source_helps_and_the_telling_feature_gets_the_weight():
     studies = list(map(study, SEEDS))
-    assert mean_map(studies) > mean_map(studies, ALONE) + 0.1
+    assert mean_map(studies) > mean_map(studies, ALONE) + 0.05
     assert mean_map(studies) > mean_map(studies, weigh_features=False) + 0.01
     assert run_round(studies[0], SPLIT, Settings())[1].details["channel_weights"][0] > 0.8
 

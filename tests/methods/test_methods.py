@@ -11,6 +11,7 @@ from experiments.references import amkl as reference
 from experiments.references import conic
 from experiments.references.problems import two_domains
 
+PUBLISHED = Svm(c=1.0)  # The cost that the references use.
 every_method = pytest.mark.parametrize("method", methods.METHODS)
 
 
@@ -20,7 +21,7 @@ def problem(source=45, target=9, unlabelled=10):
 
 
 def scores(problem, method):
-    fit = methods.fit(problem, Settings(method=method))
+    fit = methods.fit(problem, Settings(method=method, svm=PUBLISHED))
     assert fit.warnings == ()
     return methods.decision_values(fit.classifier, problem.distances)
 
@@ -42,7 +43,7 @@ def test_every_method_can_be_chosen():
 )
 def test_the_published_step_scores_as_the_float64_reference_does(method, priors, source, unlabelled, theta):
     made = problem(source, 9, unlabelled)
-    fit = methods.fit(made, Settings(method=method, amkl=Amkl(priors=priors, theta=theta)))
+    fit = methods.fit(made, Settings(method=method, svm=PUBLISHED, amkl=Amkl(priors=priors, theta=theta)))
     is_source = np.arange(made.distances.shape[1]) < source
     expected = reference.amkl(made.distances, made.labels, is_source, theta, priors if method == "amkl" else "none")
     found = methods.decision_values(fit.classifier, made.distances)
@@ -83,7 +84,7 @@ def test_asvm_adds_the_primal_correction_to_libsvm_on_the_source():
 @pytest.mark.parametrize(("method", "solver"), [("mkl", "published"), ("dtsvm", "exact")])
 def test_learned_weights_reach_the_conic_optimum_and_give_libsvms_scores(method, solver):
     made = problem()
-    fit = methods.fit(made, Settings(method=method, amkl=Amkl(solver=solver)))
+    fit = methods.fit(made, Settings(method=method, svm=PUBLISHED, amkl=Amkl(solver=solver)))
     bank, y, weights = reference.bank(made.distances, 54), made.labels[0], fit.details["kernel_weights"][0]
     h = reference.mismatch(bank, np.arange(64) < 45) * (method == "dtsvm")
     kernel = np.tensordot(weights, bank[:, :, :54], 1)
@@ -175,12 +176,12 @@ def test_the_baselines_share_the_compilations_of_amkl(caplog):
     assert caplog.text.count("Finished XLA compilation") == 1
 
 
-@every_method
+@pytest.mark.parametrize("method", [name for name in methods.METHODS if name != "auto"])  # It fits no SVM.
 def test_warns_when_the_svms_run_out_of_steps(method):
     warnings = methods.fit(problem(), Settings(method=method, svm=Svm(max_steps=1))).warnings
     assert "SVMs did not converge" in warnings[0]
 
 
 def test_warns_when_the_kernel_weights_are_still_moving():
-    (warning,) = methods.fit(problem(), Settings(method="amkl", amkl=Amkl(theta=1.0, max_steps=1))).warnings
+    (warning,) = methods.fit(problem(), Settings(method="amkl", svm=PUBLISHED, amkl=Amkl(theta=1.0, max_steps=1))).warnings
     assert "amkl.max_steps" in warning
