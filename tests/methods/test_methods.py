@@ -183,5 +183,7 @@ def test_warns_when_the_svms_run_out_of_steps(method):
 
 
 def test_warns_when_the_kernel_weights_are_still_moving():
-    (warning,) = methods.fit(problem(), Settings(method="amkl", svm=PUBLISHED, amkl=Amkl(theta=1.0, max_steps=1))).warnings
+    (warning,) = methods.fit(
+        problem(), Settings(method="amkl", svm=PUBLISHED, amkl=Amkl(theta=1.0, max_steps=1))
+    ).warnings
     assert "amkl.max_steps" in warning
