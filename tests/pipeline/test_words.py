@@ -55,6 +55,8 @@ def own(tmp_path):
 
 def test_descriptions_become_a_prelearned_classifier_that_the_model_keeps(own, config, tmp_path):
     (tmp_path / "words.csv").write_text("Label;Description\nFire;red flames\ngrass;a green lawn\nwater;the blue sea\n")
+    for spare in own.glob("*/[3-5].mp4"):
+        spare.unlink()  # With two videos an event the kernel is perfect, and the words are not needed.
     evjax.train(own, descriptions=tmp_path / "words.csv", config=config, out=tmp_path / "m")
     model = evjax.load(tmp_path / "m")
     assert len(model.scorer.metrics) == 4
