@@ -3,7 +3,7 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -61,3 +61,8 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
             raise UserError(f"{path}: cannot be written: {folder} is not a folder")
         if not os.access(folder, os.W_OK):
             raise UserError(f"{path}: cannot be written: no permission for {folder}")
+
+
+def check_writable_in(folder: Path, names: Iterable[str], inputs: Sequence[Path]) -> None:
+    for name in names:
+        check_writable(folder / name, inputs)

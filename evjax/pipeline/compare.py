@@ -10,7 +10,7 @@ import numpy as np
 from evjax.config import to_settings
 from evjax.config.settings import Settings
 from evjax.errors import UserError
-from evjax.io.atomic import check_writable, write_files
+from evjax.io.atomic import check_writable_in, write_files
 from evjax.io.tables import table_bytes
 from evjax.methods import METHODS
 from evjax.pipeline.checks import and_more, check_learnable, checked_events, events_of, input_files
@@ -62,8 +62,8 @@ def compare(
     check_learnable(own.name, own.clips, events_of(own.clips))
     groups = numbered(clip.group or index for index, clip in enumerate(own.clips))
     draw_rounds(label_matrix([clip.labels for clip in own.clips], events), groups, events, shots, rounds, settings.seed)
-    for name in OUTPUTS if out is not None else ():
-        check_writable(Path(out or "", name), input_files([others, own]))
+    if out is not None:
+        check_writable_in(Path(out), OUTPUTS, input_files([others, own]))
 
     study = study_of(encode_corpus(others, own, None, settings, runtime), events, settings, runtime)
     comparison = compare_methods(study, study_rounds(study, shots, rounds, settings.seed), variants)

@@ -8,7 +8,7 @@ import numpy as np
 
 from evjax.config import to_settings
 from evjax.errors import UserError, near_match
-from evjax.io.atomic import check_writable, write_files
+from evjax.io.atomic import check_writable_in, write_files
 from evjax.io.sets import read_set, unify_labels
 from evjax.methods.scoring import average_precisions
 from evjax.pipeline.checks import and_more, check_labelled, events_of, located_clips
@@ -44,8 +44,8 @@ def evaluate(
     (tests,) = unify_labels([read_set(videos)], loaded.events)
     check_fits(loaded, [tests])
     _check_events(loaded, tests)
-    for name in OUTPUTS if out is not None else ():
-        check_writable(Path(out or "", name), inputs(model, [tests]))
+    if out is not None:
+        check_writable_in(Path(out), OUTPUTS, inputs(model, [tests]))
     located = located_clips(tests, to_settings(loaded.settings), runtime)
     _warn_of_overlap(loaded, tests, located)
     predictions = score(loaded, tests.clips, located, runtime)

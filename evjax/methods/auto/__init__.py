@@ -46,24 +46,16 @@ def auto(problem: Problem, settings: Settings) -> Fit:
 
     lesson, reach, familiarity = np.zeros((0, classes)), across, 0.0
     if len(others):
-        inputs = (
-            kernel[np.ix_(others, others)],
-            y[others],
-            names[others] - names[others].mean(0),
-            problem.groups[others],
-        )
-        taught = source.teach(*inputs)
-        is_skilled = ridge.skill(taught.held_out, y[others] - y[others].mean(0)) > 0
+        among, given, groups = kernel[np.ix_(others, others)], y[others], problem.groups[others]
+        source_names = names[others] - names[others].mean(0)
+        taught = source.teach(among, given, source_names, groups)
+        is_skilled = ridge.skill(taught.held_out, given - given.mean(0)) > 0
         if exclusive and options.clean_labels:
-            taught = source.teach(inputs[0], source.true_classes(y[others], taught.held_out, inputs[3]), *inputs[2:])
-        lesson, reach = np.split(
-            ridge.solve(taught.noisy_kernel, np.hstack([taught.residuals, across])), [classes], axis=1
-        )
-        familiarity = (
-            is_skilled
-            * ridge.spread(across.T @ lesson)
-            / ridge.spread(taught.held_out - taught.name_weight * inputs[2])
-        )
+            taught = source.teach(among, source.true_classes(given, taught.held_out, groups), source_names, groups)
+        solved = ridge.solve(taught.noisy_kernel, np.hstack([taught.residuals, across]))
+        lesson, reach = np.split(solved, [classes], axis=1)
+        at_home = ridge.spread(taught.held_out - taught.name_weight * source_names)
+        familiarity = is_skilled * ridge.spread(across.T @ lesson) / at_home
     setting = target.Setting(kernel[np.ix_(own, own)], across.T @ lesson, across.T @ reach, names[own] - name_offset)
     noise, transfer = target.label_noise(setting, targets), 0.0
     if len(others):
