@@ -3,7 +3,7 @@
 python -m experiments.concepts --folders=DIR,DIR [--shares=0.1,0.25] [--noises=0,0.2]
 
 A folder has train.csv, concepts.csv, test.csv and test_concepts.csv. Results are means over the folders. Noise
-replaces that share of every video's concept scores with uniform random ones.
+replaces that share of every video's final concept scores with uniform random ones.
 """
 
 from collections.abc import Sequence
@@ -19,8 +19,9 @@ from evjax import ops
 from evjax.io.annotation import read_annotation
 from evjax.io.sets import read_set
 from evjax.methods import recovery
+from evjax.pipeline.annotation import Annotation, read_concepts
 from evjax.pipeline.checks import events_of
-from evjax.pipeline.concepts import Annotation, detect, read_concepts
+from evjax.pipeline.concepts import detect
 from evjax.pipeline.corpus import encode_corpus
 from evjax.pipeline.describing import group_numbers
 from evjax.pipeline.distances import all_distances
@@ -34,10 +35,12 @@ FOLDERS = flags.DEFINE_list("folders", None, "Each holds one draw of the data.",
 SHARES = flags.DEFINE_list("shares", "0.1,0.15", "Smaller shares of annotated training videos to try.")
 NOISES = flags.DEFINE_list("noises", "0.1,0.2", "Shares of the scores to replace.")
 _DENOISERS = {
+    "raw scores, first detectors": {"concepts__denoise": "none", "concepts__relearn": "false"},
     "raw scores": {"concepts__denoise": "none"},
     "robust PCA": {"concepts__denoise": "rpca"},
     "constrained": {"concepts__denoise": "constrained"},
-    "constrained, blend 1": {"concepts__denoise": "constrained", "concepts__blend": "1"},
+    "constrained, first detectors": {"concepts__relearn": "false"},
+    "as published": {"concepts__relearn": "false", "concepts__blend": "1"},
 }
 _WAYS = ("low-level features", "annotated alone", *_DENOISERS)
 
@@ -77,15 +80,21 @@ def run(folder: Path) -> dict[tuple[float, float], list[float]]:
     corpus = replace(corpus, source=None, target=corpus.source, unlabeled=corpus.target)
     full, maps = len(annotation.mentions) / len(train.clips), {}
     for share in (*map(float, SHARES.value), full):
-        detected = detect(corpus, thinned(annotation, list(train.clips), share), settings, runtime)
-        annotated = np.isin(np.arange(len(videos)), np.flatnonzero(detected.presence.any(1)))
-        for noise in (0.0, *map(float, NOISES.value if share == full else ())):
-            draws = np.random.default_rng(settings.seed).random((2, *detected.scores.shape), np.float32)
-            raw = np.where(draws[0] < noise, draws[1], detected.scores)
-            known = recovery.ScoredVideos(raw[~is_test], detected.presence, labels[:, ~is_test], groups[~is_test])
-            cleaned = (recovery.clean(known, options.settings("lowrank", **way)) for way in _DENOISERS.values())
-            denoised = [concept_map(np.vstack([each.scores, raw[is_test]]), ~is_test) for each in cleaned]
-            maps[share, noise] = [low_level, concept_map(raw, annotated), *denoised]
+        kept = thinned(annotation, list(train.clips), share)
+        presence = kept.presence(train.clips)
+        annotated = np.isin(np.arange(len(videos)), np.flatnonzero(presence.any(1)))
+        ways = [options.settings("lowrank", **way) for way in _DENOISERS.values()]
+        detected = [detect(corpus, kept, events, way, runtime) for way in ways]
+        maps[share, 0.0] = [low_level, concept_map(detected[0].raw, annotated)]
+        maps[share, 0.0] += [concept_map(each.cleaned, ~is_test) for each in detected]
+        for noise in map(float, NOISES.value if share == full else ()):
+            draws = np.random.default_rng(settings.seed).random((2, *detected[0].raw.shape), np.float32)
+            noisy = [np.where(draws[0] < noise, draws[1], each.raw) for each in detected]
+            maps[share, noise] = [low_level, concept_map(noisy[0], annotated)]
+            for way, raw in zip(ways, noisy, strict=True):
+                known = recovery.ScoredVideos(raw[~is_test], presence, labels[:, ~is_test], groups[~is_test])
+                cleaned = recovery.clean(known, way.concepts.blend, recovery.choose_weights(known, way))
+                maps[share, noise].append(concept_map(np.vstack([cleaned.scores, raw[is_test]]), ~is_test))
     return maps
 
 

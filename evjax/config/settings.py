@@ -130,6 +130,7 @@ class ConceptScores:
     sparsity: float = setting(0.0, "Cost of errors, in units of 1 / sqrt(longer side); 0 cross-validates", least=0)
     pull: float = setting(0.0, "Weight of the annotation, for scores up to 1; 0 cross-validates", least=0)
     blend: float = setting(0.5, "Share of the recovered scores in what is trained on; the paper has 1", least=0, most=1)
+    relearn: bool = setting(True, "Whether detectors learn again, from the concepts that recovery finds in all videos")
 
 
 @dataclass(frozen=True)

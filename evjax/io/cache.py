@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,6 +66,19 @@ class Entry:
             writer.add(arrays)
             writer.add_header({"names": list(arrays)})
         return arrays
+
+    def stream(self, compute: Callable[[], Iterable[Mapping[str, np.ndarray]]]) -> Iterator[dict[str, np.ndarray]]:
+        """As `arrays`, for a sequence that need not fit in memory."""
+        if not (header := self.header()):
+            with self.writing() as writer:
+                header = {"count": 0, "names": []}
+                for arrays in compute():
+                    writer.add({f"{header['count']}/{name}": array for name, array in arrays.items()})
+                    header = {"count": header["count"] + 1, "names": list(arrays)}
+                writer.add_header(header)
+        with Archive(self.path) as archive:
+            for number in range(header["count"]):
+                yield {name: archive[f"{number}/{name}"] for name in header["names"]}
 
 
 @dataclass(frozen=True)

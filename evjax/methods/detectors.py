@@ -1,6 +1,7 @@
 """Concept detectors: calibrated SVMs on the windows of annotated videos."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from evjax import ops
 from evjax.config.settings import Settings
 from evjax.methods.padding import pad
 from evjax.methods.results import svm_warnings
-from evjax.methods.scoring import as_chances, event_scores
+from evjax.methods.scoring import as_chances, event_scores, sigmoid, softmax
 from evjax.records import Classifier, Mention
 
 FOLDS = 5
@@ -19,6 +20,11 @@ _TOUCHED = 0.2  # Between the two it is used neither for nor against.
 _COST = 10.0
 # Motion boundaries carry over best to new people and places. Folds cannot learn that when annotated videos share those.
 _BOUNDARY_WEIGHT = 3.0
+_TRUST, _FAINT = (
+    3.0,
+    0.02,
+)  # A window's odds are multiplied by this power of its video's recovered score, plus a little.
+_FOR, _AGAINST = 0.5, 0.1  # Between these chances a window gets no guessed label.
 
 
 class Windows(NamedTuple):
@@ -28,6 +34,13 @@ class Windows(NamedTuple):
     untimed: np.ndarray  # [concepts, n] bool: the video shows the concept, at some time.
     video: np.ndarray  # [n] int.
     fold: np.ndarray  # [n] int.
+
+
+class Detectors(NamedTuple):
+    classifier: Classifier  # Its outputs are log-odds.
+    y: np.ndarray  # [concepts, n]: the labels that it learned from.
+    sigmoid: tuple[float, float]  # The slope and offset that took the margins to log-odds.
+    warnings: tuple[str, ...]
 
 
 def window_labels(
@@ -54,18 +67,19 @@ def choose_windows(y: np.ndarray, most: int, seed: int) -> np.ndarray:
     return np.sort(order[np.argsort(turn, kind="stable")[:most]])
 
 
-def fit_detectors(
-    distances: np.ndarray, channels: Sequence[str], windows: Windows, settings: Settings
-) -> tuple[Classifier, tuple[str, ...]]:
-    """Detectors whose outputs are log-odds, and warnings.
-
-    The classifier has `(FOLDS + 1) * concepts` outputs: those that each fold was kept from, and then the final ones.
-    """
-    concepts, n = windows.y.shape
+def _mixed_kernel(distances: np.ndarray, channels: Sequence[str], gamma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The padded kernel, and each channel's weight in it."""
     weights = np.array([_BOUNDARY_WEIGHT if ".mbh/" in channel else 1 for channel in channels], np.float32)
     weights /= weights.sum()
-    gamma = 0.5 / np.maximum(np.mean(distances**2, axis=(1, 2)), 1e-30)
-    kernel = pad(np.tensordot(weights, np.exp(-gamma[:, None, None] * distances**2), 1), 2)
+    kernel = np.tensordot(weights, np.exp(-gamma[:, None, None] * distances**2), 1)
+    return pad(kernel, 2), weights[:, None, None]
+
+
+def fit_detectors(distances: np.ndarray, channels: Sequence[str], windows: Windows, settings: Settings) -> Detectors:
+    """The classifier has `(FOLDS + 1) * concepts` outputs: those that each fold was kept from, then the final ones."""
+    concepts, n = windows.y.shape
+    gamma = (0.5 / np.maximum(np.mean(distances**2, axis=(1, 2)), 1e-30)).astype(np.float32)
+    kernel, weights = _mixed_kernel(distances, channels, gamma)
     held_out = np.arange(FOLDS + 1)[:, None, None] == windows.fold
 
     def fit(y: np.ndarray) -> tuple[ops.Svms, np.ndarray]:
@@ -83,10 +97,40 @@ def fit_detectors(
     # One sigmoid serves all concepts: a few videos each would make their scores differ in scale by chance.
     slope, offset, _ = jax.device_get(ops.fit_sigmoid(pad(unseen.ravel()), pad((y * taught).ravel())))
     slope = max(float(slope), 0.1)
-    coef = slope * weights[:, None, None] * svms.coef[:, :, :n]
-    layout = np.arange(len(gamma), dtype=np.int32), np.zeros(len(gamma), np.int32), gamma.astype(np.float32)
-    classifier = Classifier(*layout, coef, slope * svms.bias[0] + offset, "sigmoid")
-    return classifier, svm_warnings("concept detectors", svms.converged)
+    layout = np.arange(len(gamma), dtype=np.int32), np.zeros(len(gamma), np.int32), gamma
+    classifier = Classifier(*layout, slope * weights * svms.coef[:, :, :n], slope * svms.bias[0] + offset, "sigmoid")
+    return Detectors(classifier, y, (slope, float(offset)), svm_warnings("concept detectors", svms.converged))
+
+
+def final(detectors: Detectors) -> Classifier:
+    """The detectors that saw every fold."""
+    classifier, count = detectors.classifier, len(detectors.y)
+    return replace(classifier, coef=classifier.coef[:, -count:], bias=classifier.bias[-count:])
+
+
+def guess_labels(outputs: np.ndarray, recovered: np.ndarray, exclusive: bool) -> np.ndarray:
+    """`Windows.y` for a video without annotation. Recovery tells which concepts it has, and the detectors when.
+
+    Shapes: log-odds [windows, concepts], [concepts] -> [concepts, windows].
+    """
+    presence = recovered.clip(0) + _FAINT
+    odds = _smoothed(outputs) + _TRUST * np.log(presence / presence.max())
+    chances = (softmax if exclusive else sigmoid)(odds).T
+    return np.select([chances > _FOR, chances < _AGAINST], [1, -1], 0).astype(np.float32)
+
+
+def relearn(
+    first: Detectors, distances: np.ndarray, channels: Sequence[str], guesses: np.ndarray, settings: Settings
+) -> Detectors:
+    """The mean of the first detectors and of new ones, which learn from guessed windows too. Those come last."""
+    old, y, svm = final(first), np.hstack([first.y, guesses]), settings.svm
+    kernel, weights = _mixed_kernel(distances, channels, old.gamma)
+    svms = jax.device_get(ops.fit_svm(kernel[None], pad(y), _COST, tol=svm.tol, max_steps=svm.max_steps))
+    slope, offset = first.sigmoid
+    coef = slope * weights * svms.coef[:, :, : y.shape[1]]
+    coef[:, :, : first.y.shape[1]] += old.coef
+    mean = replace(old, coef=coef / 2, bias=(old.bias + slope * svms.bias[0] + offset) / 2)
+    return Detectors(mean, y, first.sigmoid, first.warnings + svm_warnings("relearned detectors", svms.converged))
 
 
 def _likelier_half(windows: Windows, scores: np.ndarray) -> np.ndarray:
@@ -99,7 +143,12 @@ def _likelier_half(windows: Windows, scores: np.ndarray) -> np.ndarray:
     return y
 
 
-def window_chances(outputs: np.ndarray, link: str, count: int) -> np.ndarray:
-    """[windows, count]. Each window is averaged with its neighbours, so that one stray window decides nothing."""
+def _smoothed(outputs: np.ndarray) -> np.ndarray:
+    """Each window is averaged with its neighbours, so that one stray window decides nothing."""
     edged = np.pad(outputs, ((1, 1), (0, 0)), mode="edge")
-    return as_chances(event_scores((edged[:-2] + edged[1:-1] + edged[2:]) / 3, link, count), link).astype(np.float32)
+    return (edged[:-2] + edged[1:-1] + edged[2:]) / 3
+
+
+def window_chances(outputs: np.ndarray, link: str, count: int) -> np.ndarray:
+    """[windows, count]."""
+    return as_chances(event_scores(_smoothed(outputs), link, count), link).astype(np.float32)

@@ -93,14 +93,18 @@ def _held_out_map(videos: ScoredVideos, weights: tuple[float, float], settings: 
     return float(np.nanmean(ops.average_precision(decisions, videos.labels > 0)))
 
 
-def clean(videos: ScoredVideos, settings: Settings) -> Cleaned:
-    """Recovers as `settings.concepts` asks. Weights that it leaves at 0 are chosen by cross-validation."""
+def choose_weights(videos: ScoredVideos, settings: Settings) -> tuple[float, float] | None:
+    """The sparsity and pull of `settings.concepts`, cross-validated where it has 0. None for no recovery."""
     concepts = settings.concepts
     if concepts.denoise == "none":
-        return Cleaned(videos.scores, 0.0, 0.0, ())
+        return None
     is_constrained = concepts.denoise == "constrained" and videos.presence.any()
     pulls = ((concepts.pull,) if concepts.pull else _PULLS) if is_constrained else (0.0,)
     candidates = list(itertools.product((concepts.sparsity,) if concepts.sparsity else _SPARSITIES, pulls))
     if len(candidates) > 1:
         candidates.sort(key=lambda weights: -round(_held_out_map(videos, weights, settings), 4))
-    return recover(videos, concepts.blend, *candidates[0])
+    return candidates[0]
+
+
+def clean(videos: ScoredVideos, blend: float, weights: tuple[float, float] | None) -> Cleaned:
+    return recover(videos, blend, *weights) if weights else Cleaned(videos.scores, 0.0, 0.0, ())

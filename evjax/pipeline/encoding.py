@@ -78,15 +78,9 @@ class VideoEncoder:
 
     def windows(self, video: Described, spans: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
         """The encodings of each span, in seconds from the clip's start, as if it were a clip of its own."""
-        sections = {feature: getattr(self._settings, feature) for feature in self._settings.features}
-        streams = {
-            feature: in_windows(self._chunks(video, feature), spans, section.rate)
-            for feature, section in sections.items()
-        }
-        for start, end in spans:
-            yield _as_channels(
-                {feature: self._fresh([next(stream)], end - start, feature) for feature, stream in streams.items()}
-            )
+        features = self._settings.features
+        for encodings in zip(*(self._windows(video, spans, feature) for feature in features), strict=True):
+            yield _as_channels(dict(zip(features, encodings, strict=True)))
 
     def metric(self, channel: str) -> str:
         feature, _, name = channel.partition(".")
@@ -97,6 +91,15 @@ class VideoEncoder:
     def _encode(self, video: Described, feature: str) -> dict[str, np.ndarray]:
         entry = self._cache.entry("encodings", video.located.entries[feature].path.stem, self.keys[feature])
         return entry.arrays(lambda: self._fresh(self._chunks(video, feature), video.duration, feature))
+
+    def _windows(self, video: Described, spans: np.ndarray, feature: str) -> Iterator[dict[str, np.ndarray]]:
+        def compute() -> Iterator[dict[str, np.ndarray]]:
+            windows = in_windows(self._chunks(video, feature), spans, getattr(self._settings, feature).rate)
+            for window, (start, end) in zip(windows, spans, strict=True):
+                yield self._fresh([window], end - start, feature)
+
+        key = video.located.entries[feature].path.stem, self.keys[feature], spans
+        return self._cache.entry("encodings", *key).stream(compute)
 
     def _chunks(self, video: Described, feature: str) -> Iterator[Descriptors]:
         model = self._networks.get(feature)

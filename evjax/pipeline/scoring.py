@@ -49,7 +49,7 @@ class Scoring:
 
 
 class WindowScoring:
-    """Scores the windows of a described video. Their encodings are many, so only the scores are cached."""
+    """Scores the windows of a described video."""
 
     def __init__(self, scorer: Scorer, encoder: VideoEncoder, settings: Settings, cache: Cache) -> None:
         self._scoring, self._encoder, self._cache = Scoring(scorer, settings), encoder, cache

@@ -16,8 +16,9 @@ from evjax.io.atomic import check_writable
 from evjax.io.model_file import save_model
 from evjax.io.sets import read_set, unify_labels
 from evjax.methods import recovery
+from evjax.pipeline.annotation import Annotation, read_concepts
 from evjax.pipeline.checks import check_labelled, check_learnable, checked_events, input_files
-from evjax.pipeline.concepts import Annotation, Detected, detect, read_concepts
+from evjax.pipeline.concepts import Detected, detect
 from evjax.pipeline.corpus import Corpus, encode_corpus
 from evjax.pipeline.describing import group_numbers
 from evjax.pipeline.distances import all_distances
@@ -79,7 +80,7 @@ def train(
         lists = [Path(each) for each in (concepts, phrases, descriptions) if each]
         check_writable(Path(out), lists + input_files([each for each in (others, own, pile) if each]))
     corpus = encode_corpus(others, own, pile, settings, runtime)
-    detected = detect(corpus, annotation, settings, runtime) if annotation else None
+    detected = detect(corpus, annotation, events, settings, runtime) if annotation else None
     model = fit_model(corpus, described, detected, settings, runtime)
     is_useless = model.details.get("transfer", 1) < _USELESS_TRANSFER
     if others and is_useless and corpus.unlabeled and not (detected or READY in model.vocabularies):
@@ -112,19 +113,11 @@ def fit_model(
     sets, metrics = [each.channels for each in (*corpus.labelled, corpus.unlabeled) if each], dict(corpus.metrics)
     details, warnings = {}, []
     if detected:
-        raw = detected.scores[: len(videos)]
-        cleaned = recovery.clean(recovery.ScoredVideos(raw, detected.presence, labels, groups), settings)
-        scores = iter(recovery.as_feature(np.concatenate([cleaned.scores, detected.scores[len(videos) :]]))[:, None])
+        scores = iter(recovery.as_feature(detected.cleaned)[:, None])
         sets = [{**each, CONCEPTS: [next(scores) for _ in next(iter(each.values()))]} for each in sets]
         metrics.pop(f"{READY}.{CONCEPTS}", None)
         metrics = ({} if settings.concepts.alone and not corpus.source else metrics) | {CONCEPTS: "euclidean"}
-        warnings += [*detected.warnings, *cleaned.warnings]
-        details = {
-            "concept_scores": raw,
-            "recovered_scores": cleaned.scores,
-            "recovery_weights": np.array([cleaned.sparsity, cleaned.pull]),
-            "concept_profiles": np.array([raw[own > 0].mean(0) - raw[own < 0].mean(0) for own in labels]),
-        }
+        details, warnings = dict(detected.details), list(detected.warnings)
     sets = [{channel: each[channel] for channel in metrics} for each in sets]
     pooled = {channel: [encoding for each in sets for encoding in each[channel]] for channel in metrics}
     linear = name_weights(list(events.values()), metrics, settings, runtime.cache)

@@ -8,8 +8,9 @@ from evjax.config import to_settings
 from evjax.features.ready import CONCEPTS
 from evjax.features.windows import window_spans
 from evjax.methods import detectors, recovery, timeline
-from evjax.pipeline.concepts import given_scores, window_encoder
+from evjax.pipeline.concepts import given_scores
 from evjax.pipeline.describing import Described
+from evjax.pipeline.detection import window_encoder
 from evjax.pipeline.encoding import VideoEncoder
 from evjax.pipeline.runtime import Runtime
 from evjax.pipeline.scoring import WindowScoring
