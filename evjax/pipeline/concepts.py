@@ -81,7 +81,9 @@ def detect(
         score_the_rest(concepts)
 
     weights = recovery.choose_weights(known, settings)
-    is_plain = ~is_annotated[: len(clips)] & (known.labels > 0).any(0)
+    # Where an event has no annotation, nothing corrects the detectors, and they would only learn their own errors.
+    shown, noted = known.labels > 0, is_annotated[: len(clips)]
+    is_plain = ~noted & shown[(shown & noted).any(1)].any(0)
     if detection and settings.concepts.relearn and is_plain.any():
         detection.relearn(where(is_plain), recovery.clean(known, 1.0, weights).scores[is_plain])
         score_the_rest(concepts := detection.concepts)
