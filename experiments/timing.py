@@ -1,11 +1,18 @@
 """Times one op beside its peer."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jax
+
+
+def data_folder() -> Path | None:
+    """Where the real videos and features are. Without it, only generated inputs are timed."""
+    return Path(folder) if (folder := os.environ.get("EVJAX_DATA")) else None
 
 
 @dataclass(frozen=True)
