@@ -59,7 +59,7 @@ def run(folder: Path) -> dict[tuple[float, float], list[float]]:
     """The MAP of each way, by share and noise."""
     settings, runtime = options.settings("lowrank"), Runtime.of()
     train, tests = read_set(folder / "train.csv"), read_set(folder / "test.csv")
-    annotation, events = read_concepts(folder / "concepts.csv", [train], settings), events_of(train.clips)
+    annotation, events = read_concepts(folder / "concepts.csv", [train], settings, runtime), events_of(train.clips)
     # The source's place keeps the test videos out of the vocabularies; `detect` reads no label.
     corpus = encode_corpus(train, tests, None, settings, runtime)
     assert annotation and corpus.source

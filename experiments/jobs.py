@@ -1,74 +1,74 @@
-"""Times whole commands from process start, on round 0 of a task, beginning with an empty cache. Linux only.
+"""Times whole commands, stage by stage, on round 0 of a task, beginning with an empty cache.
 
-python -m experiments.jobs --task=DIR [--config=NAME]
-python -m experiments.jobs --model=FILE --video=FILE
+python -m experiments.jobs --task=DIR [--config=NAME] [--videos=FILE,FILE]
+python -m experiments.jobs --model=FILE --videos=FILE
 
-Memory is the peak, sampled ten times a second, of the command and its workers together.
+A config that needs concepts takes the label of every other source clip as one.
 """
 
-import contextlib
-import subprocess
-import sys
 import tempfile
-import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from absl import app, flags
 
+import evjax
 from evjax.io.sets import read_set
+from evjax.io.tables import table_bytes
+from evjax.io.video import probe
 from experiments import lists
+from experiments.commands import decoding_floor, timed
 
 TASK = flags.DEFINE_string("task", None, "A folder of lists, as for experiments.tasks.")
 CONFIG = flags.DEFINE_string("config", "default", "A preset or a config file.")
-MODEL = flags.DEFINE_string("model", None, "Instead: a model with which to make the timeline of --video.")
-VIDEO = flags.DEFINE_string("video", None, "A long video.")
+MODEL = flags.DEFINE_string("model", None, "For --videos, in place of the task's model.")
+VIDEOS = flags.DEFINE_list("videos", [], "Long or large videos, whose timelines are timed one by one.")
 
 
-def resident_bytes(process: int) -> int:
-    """Of a process and its descendants."""
-    with contextlib.suppress(OSError, IndexError):  # It may end at any moment.
-        own = 1024 * int(Path(f"/proc/{process}/status").read_text().split("VmRSS:")[1].split()[0])
-        children = " ".join(path.read_text() for path in Path(f"/proc/{process}/task").glob("*/children"))
-        return own + sum(resident_bytes(int(child)) for child in children.split())
-    return 0
+def row(name: str, *words: object, decoded: Sequence[Path] = ()) -> None:
+    run = timed(*words)
+    stages = sorted(run.stages.items(), key=lambda stage: -stage[1])
+    shown = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in stages if seconds > max(run.seconds / 20, 0.05))
+    floor = f"{decoding_floor(decoded):.1f}" if decoded else ""
+    print(f"| {name} | {run.seconds:.1f} | {floor} | {run.gigabytes:.2f} | {shown} |", flush=True)
 
 
-def timed(name: str, *words: object) -> None:
-    start, peak = time.perf_counter(), 0
-    with subprocess.Popen([sys.executable, "-m", "evjax.cli", *map(str, words)], stdout=subprocess.DEVNULL) as command:
-        while command.poll() is None:
-            peak = max(peak, resident_bytes(command.pid))
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                command.wait(0.1)
-    if command.returncode:
-        sys.exit(f"{name} failed")
-    print(f"| {name} | {time.perf_counter() - start:.2f} | {peak / 1e9:.2f} |")
-
-
-def time_task(task: Path, folder: Path) -> None:
-    cache, model, tests = ("--cache", folder / "cache"), folder / "model.evjax", task / "test0.csv"
-    train = "train", "--config", CONFIG.value, "--source", task / "source.csv", "--out", model, *cache, "--target"
+def time_task(task: Path, model: Path, folder: Path) -> None:
+    source, target, tests = (task / f"{name}.csv" for name in ("source", "target0", "test0"))
+    others, own, unseen = (read_set(each).clips for each in (source, target, tests))
+    cache = "--cache", folder / "cache"
+    learn = "--config", CONFIG.value, "--source", source, *cache
+    train = ["train", *learn, "--out", model]
+    if evjax.config.load(CONFIG.value).concepts.alone:
+        mentions = [(clip.path, clip.labels[0]) for clip in others[::2]]
+        (folder / "concepts.csv").write_bytes(table_bytes(["path", "concept"], mentions))
+        train += ["--concepts", folder / "concepts.csv"]
     out = "--out", folder / "predictions.csv", *cache
-    first, second, *_ = read_set(tests).clips
-    timed("`train`, empty cache", *train, task / "target0.csv")
-    timed("`predict` on the test videos, none cached", "predict", model, tests, *out)
-    timed("`evaluate`, all cached", "evaluate", model, tests, "--out", folder, *cache)
-    one_more = lists.write(folder / "more.csv", [*read_set(task / "target0.csv").clips, first])
-    timed("`train` with one more label", *train, one_more)
+
+    row("`train`, empty cache", *train, "--target", target, decoded=[clip.path for clip in others + own])
+    row("`predict`, none cached", "predict", model, tests, *out, decoded=[clip.path for clip in unseen])
+    row("`predict`, all cached", "predict", model, tests, *out)
+    row("`evaluate`, all cached", "evaluate", model, tests, "--out", folder, *cache)
+    pool = lists.write(folder / "pool.csv", own + unseen)
+    row("`compare`, all cached", "compare", *learn, "--target", pool, "--out", folder)
+    row("`train`, one more label", *train, "--target", lists.write(folder / "more.csv", own + unseen[:1]))
     # One more byte makes it a video that the cache has not seen.
-    (unseen := folder / second.path.name).write_bytes(second.path.read_bytes() + b"\0")
-    timed("`predict` on one new clip", "predict", model, unseen, *out)
+    (new := folder / unseen[1].path.name).write_bytes(unseen[1].path.read_bytes() + b"\0")
+    row("`predict`, one new clip", "predict", model, new, *out)
 
 
 def main(_: list[str]) -> None:
-    print("| Job | Seconds | GB |\n|---|--:|--:|")
+    print("| Job | Seconds | Decoding alone | GB | Stages, seconds |\n|---|--:|--:|--:|---|")
     with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
         if TASK.value:
-            time_task(Path(TASK.value), Path(name))
-            timed("`--help`", "--help")
-        if MODEL.value:
-            outputs = "--out", f"{name}/predictions.csv", "--timeline", f"{name}/timeline.csv", "--cache", name
-            timed("`predict --timeline`, empty cache", "predict", MODEL.value, VIDEO.value, *outputs)
+            time_task(Path(TASK.value), folder / "model.evjax", folder)
+            row("`--help`", "--help")
+        for video in map(Path, VIDEOS.value):
+            width, height, seconds = probe(video)
+            outputs = "--out", folder / "predictions.csv", "--timeline", folder / "timeline.csv"
+            words = "predict", MODEL.value or folder / "model.evjax", video, *outputs, "--cache", folder / "cache"
+            row(f"`predict --timeline`, {seconds:,.0f} s at {width} x {height}", *words, decoded=[video])
 
 
 if __name__ == "__main__":

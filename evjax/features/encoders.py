@@ -21,14 +21,14 @@ Arrays = Mapping[str, jax.Array]
 
 
 class Encoder(NamedTuple):
-    fit: Callable[[jax.Array, Encoding], tuple[Arrays, jax.Array]]  # From shuffled rows; and whether it converged.
+    fit: Callable[[np.ndarray, Encoding], tuple[Arrays, jax.Array]]  # From shuffled rows; and whether it converged.
     sums: Callable[[Arrays, jax.Array, jax.Array, int], jax.Array]  # For each volume; they add up over batches.
     normalise: Callable[[Arrays, jax.Array], jax.Array]
     sample_size: Callable[[Encoding], int]
     metric: str
 
 
-def _fit_words(x: jax.Array, encoding: Encoding) -> tuple[Arrays, jax.Array]:
+def _fit_words(x: np.ndarray, encoding: Encoding) -> tuple[Arrays, jax.Array]:
     codebook = ops.fit_codebook(x, x[: encoding.words], tol=3e-3)
     return {"words": codebook.words}, codebook.converged
 
@@ -41,6 +41,7 @@ def _shares(_: Arrays, counts: jax.Array) -> jax.Array:
     return counts / jnp.maximum(counts.sum(-1, keepdims=True), 1)
 
 
+@jax.jit
 def _project(vocabulary: Arrays, x: jax.Array) -> jax.Array:
     return jnp.matmul(x - vocabulary["mean"][None], vocabulary["axes"], precision="highest")
 
@@ -49,11 +50,11 @@ def _mixture(vocabulary: Arrays) -> ops.Mixture:
     return ops.Mixture(*(vocabulary[name] for name in ops.Mixture._fields))
 
 
-def _fit_fisher(x: jax.Array, encoding: Encoding) -> tuple[Arrays, jax.Array]:
+def _fit_fisher(x: np.ndarray, encoding: Encoding) -> tuple[Arrays, jax.Array]:
     projection = ops.fit_projection(x, dim=encoding.dim)._asdict()
-    x = _project(projection, x)
+    x = np.asarray(_project(projection, x))
     fit = ops.fit_mixture(x, x[: encoding.gaussians])
-    occupancy = {"occupancy": jnp.float32(encoding.occupancy)} if encoding.occupancy else {}
+    occupancy = {"occupancy": np.float32(encoding.occupancy)} if encoding.occupancy else {}
     return projection | fit.mixture._asdict() | occupancy, fit.converged
 
 
@@ -88,18 +89,15 @@ ENCODERS = {
 ENCODERS["blocks"] = ENCODERS["words"]._replace(metric="emd")
 
 
-@partial(jax.jit, static_argnames="encoding")
-def _fit(x: jax.Array, encoding: Encoding) -> tuple[Arrays, jax.Array]:
-    return ENCODERS[encoding.kind].fit(x.astype(jnp.float32), encoding)
-
-
 def fit_vocabulary(sample: Descriptors, encoding: Encoding, seed: int) -> dict[str, np.ndarray]:
     """Arrays named `<part>.<name>`, and `converged`."""
     # Repeating a small sample up to the full size keeps to one shape.
     rows = np.resize(
         np.random.default_rng(seed).permutation(len(sample)), ENCODERS[encoding.kind].sample_size(encoding)
     )
-    fits = jax.device_get({part: _fit(x[rows], encoding) for part, x in sample.parts.items()})
+    # The steps are compiled one by one, so parts that are projected to one size share the code that fits a mixture.
+    fit = ENCODERS[encoding.kind].fit
+    fits = jax.device_get({part: fit(x[rows].astype(np.float32), encoding) for part, x in sample.parts.items()})
     vocabulary = {f"{part}.{name}": array for part, (arrays, _) in fits.items() for name, array in arrays.items()}
     return vocabulary | {"converged": np.array(all(converged for _, converged in fits.values()))}
 

@@ -1,5 +1,6 @@
 """Histograms of orientations over a grid of cells: HOG, HOF and MBH."""
 
+import functools
 import math
 
 import cv2
@@ -26,10 +27,15 @@ def crop_to_cells(image: np.ndarray, cell: int) -> np.ndarray:
     return np.ascontiguousarray(image[top // 2 :, left // 2 :][: image.shape[0] - top, : image.shape[1] - left])
 
 
+@functools.cache
+def _equal_shares(count: int) -> np.ndarray:
+    return np.full(count, 1 / count, np.float32)
+
+
 def cell_means(planes: np.ndarray, cell: int) -> np.ndarray:
     """[planes, H, W] -> [planes, H / cell, W / cell]."""
     count, height, width = planes.shape
-    share = np.full(cell, 1 / cell, np.float32)  # Two products are several times faster than `mean`.
+    share = _equal_shares(cell)  # Two products are several times faster than `mean`.
     rows = share @ planes.reshape(-1, cell, width)
     return (rows.reshape(-1, cell) @ share).reshape(count, height // cell, width // cell)
 
@@ -70,18 +76,22 @@ def mbh(flow: np.ndarray, cell: int) -> np.ndarray:
     return np.concatenate([hog(component, cell) for component in flow])
 
 
-def root_normalised(histograms: np.ndarray) -> np.ndarray:
+def root_normalised(histograms: np.ndarray, totals: np.ndarray | None = None) -> np.ndarray:
     """Square roots of each row's shares, whose Euclidean distance is Hellinger's, as bytes: [n, ...] -> [n, dim]."""
     rows = histograms.reshape(len(histograms), math.prod(histograms.shape[1:]))
     # Steps of 1/400 clip only a bin that holds over 40% of its row.
-    return as_bytes(np.sqrt(rows * (400.0**2 / (rows.sum(1, keepdims=True) + 1e-6))))
+    return as_bytes(np.sqrt(rows * (400.0**2 / ((rows.sum(1) if totals is None else totals) + 1e-6))[:, None]))
 
 
 def mirror(descriptors: np.ndarray, rows: np.ndarray, bins: np.ndarray) -> np.ndarray:
     """Turns some rows, in place, into those of the mirrored video. A row is left and right blocks in turn."""
-    order = np.arange(descriptors.shape[1]).reshape(-1, 2, len(bins))[:, ::-1, bins].ravel()
-    descriptors[rows] = descriptors[rows].take(order, axis=1)
+    descriptors[rows] = descriptors[rows][:, _mirrored_order(descriptors.shape[1], tuple(bins.tolist()))]
     return descriptors
+
+
+@functools.cache
+def _mirrored_order(dim: int, bins: tuple[int, ...]) -> np.ndarray:
+    return np.arange(dim).reshape(-1, 2, len(bins))[:, ::-1, bins].ravel()
 
 
 def as_bytes(rows: np.ndarray) -> np.ndarray:

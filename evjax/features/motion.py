@@ -1,5 +1,6 @@
 """Dense motion features: HOG, HOF, MBH and dynamics, on the space-time cuboids where most moves."""
 
+import itertools
 from collections import deque
 
 import cv2
@@ -30,6 +31,11 @@ _BLOCK_SIDES = (1, 2)  # In cells. A cuboid is 2 x 2 blocks in each of its slabs
 _SLAB_FRAMES, _SLABS = 2, 3
 _MOVING = 0.1  # Mean flow, in pixels a frame, under which a cuboid is left out.
 _HOG, _HOF, _MBH, _SPEED, _JERK = slice(0, 8), slice(8, 17), slice(17, 33), 33, 34  # Planes of a cell.
+_HOG_TOTAL, _HOF_TOTAL, _MBH_TOTAL, _PLANES = 35, 36, 37, 38  # Three more hold the sum of each histogram.
+_WITH_TOTALS = np.column_stack([np.eye(35), *(np.eye(35)[bins].sum(0) for bins in (_HOG, _HOF, _MBH))]).astype(
+    np.float32
+)
+_ONE_BIN = np.zeros(1, int)
 _RIGHTWARDS = np.array([1, 1, 0, -1, -1, -1, 0, 1, 0], np.float32)  # By bin of HOF.
 
 
@@ -41,7 +47,7 @@ class MotionExtractor:
         self._previous_flow: np.ndarray | None = None
         self._frames = 0
         self._cells: list[np.ndarray] = []
-        self._slabs: deque[list[np.ndarray]] = deque(maxlen=_SLABS)  # Each has a grid of blocks for each side.
+        self._slabs: deque[np.ndarray] = deque(maxlen=_SLABS)  # Each is [blocks, planes].
 
     def push(self, frame: np.ndarray) -> Descriptors | None:
         self._frames += 1
@@ -77,36 +83,50 @@ class MotionExtractor:
     def _close_slab(self) -> None:
         # Appearance changes little within a slab, so its last frame stands for it.
         planes = np.concatenate([hog(self._frame, _CELL), sum(self._cells[1:], self._cells[0]) / len(self._cells)])
-        cells = np.ascontiguousarray(planes.transpose(1, 2, 0))
         self._cells.clear()
-        self._slabs.append([block_means(cells, side) for side in _BLOCK_SIDES])
+        if not self._slabs:
+            self._grid = _Grid(*planes.shape[1:])
+        cells = planes.transpose(1, 2, 0) @ _WITH_TOTALS
+        self._slabs.append(np.concatenate([block_means(cells, side).reshape(-1, _PLANES) for side in _BLOCK_SIDES]))
 
     def _describe(self) -> Descriptors:
-        chosen = [self._cuboids(np.stack(grids), side) for side, *grids in zip(_BLOCK_SIDES, *self._slabs, strict=True)]
-        blocks, places = (np.concatenate(each) for each in zip(*chosen, strict=True))
+        chosen = self._grid.fastest(sum(slab[:, _SPEED] for slab in self._slabs) / _SLABS, self._density)
+        corners = self._grid.corners[chosen]
+        blocks = np.concatenate([slab.take(corners, axis=0) for slab in self._slabs], axis=1)  # [n, 12, planes]
+        totals = np.ones(blocks.shape[1], np.float32) @ blocks
         # Normalised histograms forget how strong and how abrupt the motion was; the dynamics keep it.
-        strengths = np.concatenate([blocks[..., _SPEED], blocks[..., _JERK], blocks[..., _MBH].sum(-1)], axis=1)
+        strengths = np.concatenate([blocks[..., _SPEED], blocks[..., _JERK], blocks[..., _MBH_TOTAL]], axis=1)
         # Mirroring what goes left makes an action look the same whichever way it faces. The heading keeps the way.
-        heading = np.einsum("nbp->np", blocks[..., _HOF])
+        heading = totals[:, _HOF]
         goes_left = heading @ _RIGHTWARDS < 0
         parts = {
-            "hog": mirror(root_normalised(blocks[..., _HOG]), goes_left, MIRRORED_HOG),
-            "hof": mirror(root_normalised(blocks[..., _HOF]), goes_left, MIRRORED_HOF),
-            "mbh": mirror(root_normalised(blocks[..., _MBH]), goes_left, MIRRORED_MBH),
-            "dynamics": mirror(as_bytes(40 * np.log(1 + 10 * strengths)), goes_left, np.zeros(1, int)),
+            "hog": mirror(root_normalised(blocks[..., _HOG], totals[:, _HOG_TOTAL]), goes_left, MIRRORED_HOG),
+            "hof": mirror(root_normalised(blocks[..., _HOF], totals[:, _HOF_TOTAL]), goes_left, MIRRORED_HOF),
+            "mbh": mirror(root_normalised(blocks[..., _MBH], totals[:, _MBH_TOTAL]), goes_left, MIRRORED_MBH),
+            "dynamics": mirror(as_bytes(40 * np.log(1 + 10 * strengths)), goes_left, _ONE_BIN),
             "heading": root_normalised(heading),
         }
-        middle = max(self._frames - _SLABS * _SLAB_FRAMES / 2 - 0.5, self._frames / 2) / self.view.rate
-        return Descriptors(np.insert(places, 0, middle, axis=1), parts)
+        positions = self._grid.positions[chosen]
+        positions[:, 0] = max(self._frames - _SLABS * _SLAB_FRAMES / 2 - 0.5, self._frames / 2) / self.view.rate
+        return Descriptors(positions, parts)
 
-    def _cuboids(self, grids: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """The blocks [n, 12, planes] of the cuboids where most moves, and their centres [n, 2]."""
-        _, rows, columns, planes = grids.shape
-        speed = block_means(grids[..., _SPEED].mean(0), 2, step=side)
-        fastest = np.argsort(-speed, axis=None)[: self._density]
-        y, x = np.unravel_index(fastest[speed.flat[fastest] > _MOVING], speed.shape)
-        offsets = np.arange(grids[..., 0].size).reshape(grids.shape[:3])[:, : side + 1 : side, : side + 1 : side]
-        blocks = grids.reshape(-1, planes).take((y * columns + x)[:, None] + offsets.ravel(), axis=0)
-        return blocks, np.stack(
-            [(y + side) / (rows + side - 1), (x + side) / (columns + side - 1)], 1, dtype=np.float32
-        )
+
+class _Grid:
+    """Every cuboid of a frame of cells. Blocks are numbered through each side in turn, row by row."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        corners, positions, first = [], [], 0
+        for side in _BLOCK_SIDES:
+            y, x = np.indices((rows - 2 * side + 1, columns - 2 * side + 1)).reshape(2, -1)
+            width = columns - side + 1
+            corners.append(first + (y * width + x)[:, None] + side * np.array([0, 1, width, width + 1]))
+            positions.append(np.stack([0 * y, (y + side) / rows, (x + side) / columns], 1, dtype=np.float32))
+            first += (rows - side + 1) * width
+        self.corners, self.positions = np.concatenate(corners), np.concatenate(positions)
+        self._sizes = list(itertools.pairwise(np.cumsum([0, *map(len, corners)])))
+
+    def fastest(self, speeds: np.ndarray, count: int) -> np.ndarray:
+        """From each block's speed, up to `count` moving cuboids of each size."""
+        speeds = speeds[self.corners] @ np.full(4, 0.25, np.float32)
+        chosen = np.concatenate([first + np.argsort(-speeds[first:last])[:count] for first, last in self._sizes])
+        return chosen[speeds[chosen] > _MOVING]

@@ -11,7 +11,7 @@ import av
 from av.format import Flags
 
 from evjax.errors import UnreadableVideo
-from evjax.io import containers
+from evjax.io import containers, watchdog
 
 _USUAL_RATE = 25  # What players assume of a stream that states none.
 _SEEK_FROM = 2.0  # Seconds. An earlier start is reached as quickly by decoding.
@@ -142,6 +142,7 @@ class Decoder:
         codec = self.stream.codec_context
         recent: deque[int] = deque(maxlen=_REORDER_DEPTH)
         for packet in self._packets():
+            watchdog.beat()
             if self._is_wanted is not None:
                 codec.skip_frame = "NONREF" if self._goes_unseen(packet, recent, self._is_wanted) else "DEFAULT"
             if packet.pts is not None and not packet.is_discard:

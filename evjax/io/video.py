@@ -11,6 +11,7 @@ import av
 import numpy as np
 
 from evjax.errors import UnreadableVideo
+from evjax.io import watchdog
 from evjax.io.containers import check_duration
 from evjax.io.decoding import Decoder, TimedFrame
 from evjax.io.pictures import Display
@@ -79,6 +80,7 @@ class VideoReader:
                 check_duration(self.path, reached)
                 pictures: dict[int, np.ndarray] = {}
                 for index in schedule.take_before(reached):
+                    watchdog.beat()
                     if index not in pictures:
                         pictures[index] = display.picture(frame, views[index].height, views[index].color)
                     yield index, pictures[index].copy()  # A frame can repeat, and the caller may write to it.

@@ -28,6 +28,11 @@ class MixtureFit(NamedTuple):
     converged: jax.Array
 
 
+def _mean(rows: jax.Array) -> jax.Array:
+    """As a product, which compiles in a fraction of the time that a long reduction takes."""
+    return _dot(jnp.ones(len(rows), rows.dtype), rows) / len(rows)
+
+
 @partial(jax.jit, static_argnames="dim")
 def fit_projection(x: ArrayLike, *, dim: int) -> Projection:
     """Principal components: `(x - mean) @ axes` keeps as much variance as `dim` directions can.
@@ -38,7 +43,7 @@ def fit_projection(x: ArrayLike, *, dim: int) -> Projection:
     [[0.0], [1.0]]
     """
     x = jnp.asarray(x, float)
-    mean = x.mean(0)
+    mean = _mean(x)
     centred = x - mean[None]
     _, axes = jnp.linalg.eigh(_dot(centred.T, centred))
     return Projection(mean, axes[:, ::-1][:, :dim])
@@ -57,8 +62,10 @@ def _posteriors(powers: jax.Array, mixture: Mixture) -> tuple[jax.Array, jax.Arr
     weights, means, variances = mixture
     constant = jnp.log(weights) - 0.5 * jnp.sum(means**2 / variances + jnp.log(2 * jnp.pi * variances), axis=1)
     joint = _dot(powers, jnp.concatenate([constant[:, None], means / variances, -0.5 / variances], axis=1).T)
-    total = jax.nn.logsumexp(joint, axis=1, keepdims=True)
-    return jnp.exp(joint - total), total[:, 0]
+    peak = joint.max(1, keepdims=True)
+    densities = jnp.exp(joint - peak)
+    total = densities.sum(1, keepdims=True)
+    return densities * (1 / total), (peak + jnp.log(total))[:, 0]
 
 
 @jax.jit
@@ -75,9 +82,9 @@ def fit_mixture(x: ArrayLike, means: ArrayLike, *, tol: float = 1e-3, max_steps:
     [[0.5], [11.0]]
     """
     x, means = jnp.asarray(x, float), jnp.asarray(means, float)
-    centre = x.mean(0, keepdims=True)  # Second moments cancel unless they are taken near the data.
+    centre = _mean(x)[None]  # Second moments cancel unless they are taken near the data.
     powers = _powers(x - centre)
-    variance = x.var(0, keepdims=True)
+    variance = _mean((x - centre) ** 2)[None]
     floor = 1e-3 * jnp.maximum(variance, 1e-3 * variance.mean()) + 1e-12
 
     def step(old: MixtureFit) -> MixtureFit:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from evjax.config.settings import Settings
-from evjax.errors import UnreadableVideo, UserError, near_match
+from evjax.errors import UserError, near_match
 from evjax.features.ready import CONCEPTS
 from evjax.io.annotation import check_within, read_annotation
-from evjax.io.video import probe
-from evjax.pipeline.runtime import Location
+from evjax.io.video import VideoInfo
+from evjax.pipeline.runtime import Location, Runtime
+from evjax.pipeline.workers import probe_all
 from evjax.records import BACKGROUND, Clip, Mention, VideoSet
 
 
@@ -31,7 +32,9 @@ class Annotation(NamedTuple):
         return np.array([np.isin(self.names, [each.concept for each in self.of(clip)]) for clip in clips])
 
 
-def read_concepts(location: Location | None, sets: Sequence[VideoSet], settings: Settings) -> Annotation | None:
+def read_concepts(
+    location: Location | None, sets: Sequence[VideoSet], settings: Settings, runtime: Runtime
+) -> Annotation | None:
     """Reads and checks the annotation, before any long work. None means that the model will have no concepts."""
     clips, first = [clip for each in sets for clip in each.clips], sets[0]
     if location is None and not settings.concepts.alone:
@@ -50,12 +53,9 @@ def read_concepts(location: Location | None, sets: Sequence[VideoSet], settings:
     if location is None:
         raise UserError("this config learns from concepts; give their annotation with --concepts")
     mentions = read_annotation(Path(location), clips)
-    for path, own in mentions.items():
-        try:
-            if duration := probe(path).duration:
-                check_within(own, Path(path).name, duration)
-        except UnreadableVideo:
-            continue  # Reported with the other unreadable videos.
+    for (path, own), info in zip(mentions.items(), probe_all(list(map(Path, mentions)), runtime), strict=True):
+        if isinstance(info, VideoInfo) and info.duration:  # The unreadable are reported with all the others.
+            check_within(own, Path(path).name, info.duration)
     names = tuple(sorted({each.concept for own in mentions.values() for each in own} - {BACKGROUND}))
     if len(mentions) < 2 or not names:
         raise UserError(

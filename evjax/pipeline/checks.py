@@ -5,10 +5,10 @@ from pathlib import Path
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo, UserError
-from evjax.io.video import probe
-from evjax.pipeline.describing import Located, locate
+from evjax.pipeline.describing import Located, locate_each
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Runtime
+from evjax.pipeline.workers import probe_all
 from evjax.records import BACKGROUND, Clip, VideoSet
 
 MAX_LABELLED = 10_000  # Training holds the distances between all of them.
@@ -83,19 +83,25 @@ def input_files(sets: Sequence[VideoSet]) -> list[Path]:
 
 
 def located_clips(
-    videos: VideoSet, settings: Settings, runtime: Runtime, skip: Callable[[UnreadableVideo], None] | None = None
+    videos: VideoSet, settings: Settings, runtime: Runtime, skip: Callable[[UnreadableVideo], None]
 ) -> list[Located]:
-    """Opens each video that the cache does not know. Without `skip`, one error names all that are unreadable."""
-    located = []
-    errors: list[UnreadableVideo] = []
-    for clip in progress(videos.clips, len(videos.clips), f"Checking {videos.name}"):
-        try:
-            video = locate(clip, settings, runtime.cache)
-            if not all(entry.path.exists() for entry in video.entries.values()):
-                probe(clip.path)
+    """The clips whose files can be read at all. `skip` is told of the others."""
+    clips, located = progress(videos.clips, len(videos.clips), f"Checking {videos.name}"), []
+    for video in locate_each(clips, settings, runtime.cache):
+        if isinstance(video, Located):
             located.append(video)
-        except UnreadableVideo as error:
-            (skip or errors.append)(error)
-    if errors:
-        raise UserError("; ".join(map(str, errors)))
+        else:
+            skip(video)
     return located
+
+
+def unopenable(videos: Sequence[Located], runtime: Runtime) -> list[UnreadableVideo]:
+    """Opens each video that the cache does not know."""
+    unknown = [video.clip.path for video in videos if not all(entry.path.exists() for entry in video.entries.values())]
+    return [each for each in probe_all(list(dict.fromkeys(unknown)), runtime) if isinstance(each, UnreadableVideo)]
+
+
+def refuse(errors: Sequence[UnreadableVideo | str]) -> None:
+    """One error names them all."""
+    if errors:
+        raise UserError("; ".join(dict.fromkeys(map(str, errors))))

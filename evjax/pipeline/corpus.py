@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,13 +12,13 @@ from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo, UserError
 from evjax.features.ready import READY, fit_ready
 from evjax.io.cache import digest
-from evjax.pipeline.checks import check_same_kind, located_clips
+from evjax.pipeline.checks import check_same_kind, located_clips, refuse, unopenable
 from evjax.pipeline.describing import Described, Located
 from evjax.pipeline.embedding import embedding_features, identity
 from evjax.pipeline.encoding import VideoEncoder, Vocabularies, by_channel, fit_vocabularies
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Runtime
-from evjax.pipeline.workers import describe_all
+from evjax.pipeline.workers import Outcome, describe_all
 from evjax.records import Channels, VideoSet
 
 _VOCABULARY_VIDEOS = 200  # Vocabularies are fitted on this many, while the workers go on with the rest.
@@ -50,10 +51,10 @@ class Corpus:
         return videos, np.arange(len(videos)) >= len(videos) - len(self.target.videos)
 
 
-def _draw(videos: Sequence[Located], count: int, seed: int) -> list[Located]:
-    """A random choice that depends on the videos' content alone: not on their names, order or labels."""
+def _shuffled(videos: Sequence[Located], seed: int) -> list[Located]:
+    """A random order, without copies, that depends on content alone: not on the videos' names, order or labels."""
     distinct = {video.identity: video for video in videos}
-    return [distinct[identity] for identity in sorted(distinct, key=lambda identity: digest(seed, identity))[:count]]
+    return [distinct[identity] for identity in sorted(distinct, key=lambda identity: digest(seed, identity))]
 
 
 def encode_corpus(
@@ -73,31 +74,44 @@ def encode_corpus(
     check_same_kind([each for each in (source, unlabeled) if each], shapes, target.name)
     for model in () if shapes else embedding_features(settings).values():
         identity(model)  # A missing extra or a failed download is better met now.
-    own = located_clips(target, settings, runtime)
+    errors: list[UnreadableVideo] = []
+    own = located_clips(target, settings, runtime, errors.append)
     others = located_clips(source, settings, runtime, skip) if source else []
     pile = located_clips(unlabeled, settings, runtime, skip) if unlabeled else []
-    pile = _draw(pile, MAX_UNLABELLED, settings.seed)
+    pile = _shuffled(pile, settings.seed)[:MAX_UNLABELLED]
+    if errors := errors + unopenable(own, runtime):
+        for error in unopenable(others + pile, runtime):  # So that one run names them all.
+            skip(error)
+        refuse(errors)
     # Leaving the target out of the vocabularies keeps the cache valid when one more video is labelled.
-    sample = _draw(others or own + pile, _VOCABULARY_VIDEOS, settings.seed)
-    queue = {video.identity: video for video in (*sample, *own, *others, *pile)}
-    required = {video.identity for video in own}
-
-    def usable(outcomes: Iterator[Described | UnreadableVideo]) -> Iterator[Described | None]:
-        for video, outcome in zip(queue.values(), progress(outcomes, len(queue), "Reading videos"), strict=True):
-            if isinstance(outcome, Described):
-                if outcome.warning:
-                    warn(f"{video.clip.path}: {outcome.warning}")
-                yield outcome
-            elif video.identity in required:
-                raise outcome
-            else:
-                skip(outcome)
-                yield None
+    teachers = _shuffled(others or own + pile, settings.seed)
+    queue = {video.identity: video for video in (*own, *teachers, *pile)}
+    found: dict[object, Outcome] = {}
 
     with contextlib.closing(describe_all(queue.values(), len(queue), settings, runtime)) as outcomes:
-        described = usable(outcomes)
-        first = list(filter(None, itertools.islice(described, len(sample))))
+        arrivals = zip(queue, progress(outcomes, len(queue), "Reading videos"), strict=True)
+
+        def outcome(video: Located) -> Outcome:
+            while video.identity not in found:
+                found.update([next(arrivals)])
+            return found[video.identity]
+
+        def readable(videos: Iterable[Located]) -> Iterator[Described]:
+            return (each for each in map(outcome, videos) if isinstance(each, Described))
+
+        def report(videos: Iterable[Located], failed: Callable[[UnreadableVideo], None]) -> None:
+            """Copies were read once, but each is named."""
+            for video in videos:
+                if isinstance(each := outcome(video), UnreadableVideo):
+                    failed(UnreadableVideo(video.clip.path, each.cause))
+                elif each.warning:
+                    warn(f"{video.clip.path}: {each.warning}")
+
+        report(own, errors.append)
+        refuse(errors)
+        first = list(itertools.islice(readable(teachers), _VOCABULARY_VIDEOS))
         if not first or (source and not others):
+            report(others, skip)
             raise UserError(f"{(source or target).name}: none of its videos can be read")
         vocabularies: Vocabularies
         if target.clips[0].features:
@@ -105,11 +119,13 @@ def encode_corpus(
         else:
             vocabularies = fit_vocabularies(first, (source or target).name, settings, runtime.cache)
         encoder = VideoEncoder(vocabularies, settings, runtime.cache)
-        encodings = {each.located.identity: (each, encoder(each)) for each in itertools.chain(first, described) if each}
+        encodings = {each.located.identity: (each, encoder(each)) for each in readable(queue.values())}
+        report(others + pile, skip)
+        deque(arrivals, 0)  # Closes the progress bar.
 
     def gather(videos: Sequence[Located]) -> Encoded | None:
         read = [(video, *encodings[video.identity]) for video in videos if video.identity in encodings]
-        own_names = tuple(replace(described, located=video) for video, described, _ in read)  # Copies were read once.
+        own_names = tuple(replace(described, located=video) for video, described, _ in read)
         return Encoded(own_names, by_channel([encoding for *_, encoding in read])) if read else None
 
     encoded = gather(own)

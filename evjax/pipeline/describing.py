@@ -4,8 +4,10 @@ Workers import this module, so it must not import JAX.
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import av
 import cv2
@@ -73,13 +75,13 @@ def group_numbers(videos: Sequence[Described]) -> np.ndarray:
     return np.array([numbers.setdefault(find(video.located.content), len(numbers)) for video in videos])
 
 
-def locate(clip: Clip, settings: Settings, cache: Cache) -> Located:
+def locate(clip: Clip, settings: Settings, cache: Cache, content_of: Callable[[Path], str] = file_digest) -> Located:
     if clip.features:
         return Located(clip, digest(clip.features), {})
     try:
         if clip.path.exists() and not clip.path.is_file():
             raise UnreadableVideo(clip.path, "not a plain file")
-        content = file_digest(clip.path)
+        content = content_of(clip.path)
     except OSError as error:
         raise UnreadableVideo(clip.path, (error.strerror or str(error)).lower()) from None
     shared = content, clip.start, clip.end, _READER_VERSION, av.__version__, av.library_versions, cv2.__version__
@@ -96,9 +98,10 @@ def locate(clip: Clip, settings: Settings, cache: Cache) -> Located:
 
 
 def locate_each(clips: Iterable[Clip], settings: Settings, cache: Cache) -> Iterator[Located | UnreadableVideo]:
+    content_of = functools.lru_cache(4096)(file_digest)  # Many spans may come from one long file.
     for clip in clips:
         try:
-            yield locate(clip, settings, cache)
+            yield locate(clip, settings, cache, content_of)
         except UnreadableVideo as error:
             yield error
 

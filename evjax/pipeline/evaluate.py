@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from evjax.config import to_settings
-from evjax.errors import UserError, near_match
+from evjax.errors import UnreadableVideo, UserError, near_match
 from evjax.io.atomic import check_writable_in, write_files
 from evjax.io.sets import read_set, unify_labels
 from evjax.methods.scoring import average_precisions
-from evjax.pipeline.checks import and_more, check_labelled, events_of, located_clips
+from evjax.pipeline.checks import and_more, check_labelled, events_of, located_clips, refuse, unopenable
 from evjax.pipeline.describing import Located
 from evjax.pipeline.predict import as_model, check_fits, inputs, predictions_csv, score
 from evjax.pipeline.progress import log
@@ -46,11 +46,12 @@ def evaluate(
     _check_events(loaded, tests)
     if out is not None:
         check_writable_in(Path(out), OUTPUTS, inputs(model, [tests]))
-    located = located_clips(tests, to_settings(loaded.settings), runtime)
+    errors: list[UnreadableVideo] = []
+    located = located_clips(tests, to_settings(loaded.settings), runtime, errors.append)
+    refuse(errors + unopenable(located, runtime))
     _warn_of_overlap(loaded, tests, located)
     predictions = score(loaded, tests.clips, located, runtime)
-    if predictions.unreadable:
-        raise UserError("; ".join(predictions.unreadable))
+    refuse(predictions.unreadable)
     evaluation = measure(predictions)
     if out is not None:
         write_evaluation(evaluation, evaluation_page(evaluation, loaded, tests.name), Path(out))

@@ -75,7 +75,7 @@ def train(
     if phrases:
         annotation: Annotation | None = Annotation(read_phrases(Path(phrases)), {})
     else:
-        annotation = read_concepts(concepts, [each for each in (own, others) if each], settings)
+        annotation = read_concepts(concepts, [each for each in (own, others) if each], settings, runtime)
     if out is not None:
         lists = [Path(each) for each in (concepts, phrases, descriptions) if each]
         check_writable(Path(out), lists + input_files([each for each in (others, own, pile) if each]))

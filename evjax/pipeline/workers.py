@@ -1,27 +1,123 @@
-"""Runs the extraction of many clips in worker processes, ahead of whoever uses the results."""
+"""Decodes in worker processes, ahead of whoever uses the results. A crash or a hang there costs one file."""
 
+import contextlib
+import faulthandler
 import itertools
+import multiprocessing
 import signal
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Generic, TypeVar
 
 import loky
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
+from evjax.io import watchdog
+from evjax.io.video import VideoInfo, probe
 from evjax.pipeline.describing import Described, Located, cached, describe
 from evjax.pipeline.runtime import Runtime
 
-_AHEAD = 128  # Clips for each worker. Only small notes wait in memory; descriptors wait on disk.
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
+T = TypeVar("T")
 Outcome = Described | UnreadableVideo
 
+PATIENCE = 60.0  # Seconds without a packet or a frame, after which a decoder counts as hung.
+_AHEAD = 128  # Tasks for each worker. Only small notes wait in memory; descriptors wait on disk.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
-def _ignore_ctrl_c() -> None:
-    """The parent stops its workers, and says so once."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+@dataclass(frozen=True)
+class Task(Generic[T]):
+    path: Path  # The file to blame.
+    work: Callable[[], T]
+
+
+def _run(work: Callable[[], T], patience: float) -> T | UnreadableVideo:
+    faulthandler.disable()  # The parent reports a crash, in one line.
+    with watchdog.watching(patience):
+        try:
+            return work()
+        except UnreadableVideo as error:
+            return error
+
+
+class _Pool:
+    """Starts its processes with the first task, and again after `stop`."""
+
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
+        self._executor: loky.ProcessPoolExecutor | None = None
+
+    def submit(self, task: Task) -> Future:
+        if self._executor is None:
+            multiprocessing.current_process().daemon = False  # A Dask worker is one, and could start no process.
+            # Loky starts fresh interpreters, so it neither forks JAX nor runs the user's script again.
+            ignore_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
+            self._executor = loky.ProcessPoolExecutor(
+                self._workers, env=_ONE_THREAD, timeout=60, initializer=ignore_ctrl_c
+            )
+        try:
+            return self._executor.submit(_run, task.work, PATIENCE)
+        except BrokenExecutor as error:
+            (failed := Future[None]()).set_exception(error)
+            return failed
+
+    def stop(self) -> None:
+        if self._executor:
+            self._executor.shutdown(kill_workers=True)
+        self._executor = None
+
+
+def _finished(result: object) -> Future:
+    (future := Future[object]()).set_result(result)
+    return future
+
+
+def _is_lost(future: Future) -> bool:
+    return isinstance(future.exception(), BrokenExecutor)
+
+
+def run_tasks(tasks: Iterable[Task[T] | T | UnreadableVideo], workers: int) -> Generator[T | UnreadableVideo]:
+    """The result of each task, in order. What is not a task is passed through."""
+    pool, alone = _Pool(workers), _Pool(1)
+
+    def try_alone(task: Task) -> Future:
+        if not _is_lost(future := alone.submit(task)):
+            return future
+        alone.stop()
+        return _finished(UnreadableVideo(task.path, f"the decoder crashed on it, or hung for {PATIENCE:g} s"))
+
+    def mend() -> None:
+        """A dead worker takes its whole pool along. Whichever tasks were running are tried again, one at a time."""
+        lost = [place for place in pending if _is_lost(place[1])]
+        pool.stop()
+        for place in lost[:workers]:
+            place[1] = try_alone(place[0])
+        alone.stop()
+        for place in lost[workers:]:
+            place[1] = pool.submit(place[0])
+
+    started = ([task, pool.submit(task) if isinstance(task, Task) else _finished(task)] for task in tasks)
+    try:
+        pending: deque[list] = deque(itertools.islice(started, _AHEAD * workers))
+        while pending:
+            while _is_lost(pending[0][1]):
+                mend()
+            _, future = pending.popleft()
+            pending.extend(itertools.islice(started, 1))
+            yield future.result()
+    finally:
+        pool.stop()
+        alone.stop()
+
+
+def probe_all(paths: Sequence[Path], runtime: Runtime) -> list[VideoInfo | UnreadableVideo]:
+    tasks: list[Task[VideoInfo]] = [Task(path, partial(probe, path)) for path in paths]
+    return list(run_tasks(tasks, min(runtime.workers, 1 + len(paths) // 100)))
 
 
 def describe_all(
@@ -29,31 +125,22 @@ def describe_all(
 ) -> Generator[Outcome]:
     """Yields an outcome for each of `count` clips, in order. Workers start only if the cache lacks something."""
     # With cores to spare, each feature gets a worker of its own; decoding again costs less than waiting.
-    is_split = count * len(settings.features) <= runtime.workers
-    workers = max(min(runtime.workers, count * len(settings.features) if is_split else count), 1)
-    pool = None
+    shares = len(settings.features) if count * len(settings.features) <= runtime.workers else 1
+    workers = max(min(runtime.workers, count * shares), 1)
 
-    def start(clip: Located | UnreadableVideo) -> Callable[[], Outcome]:
-        nonlocal pool
+    def tasks(clip: Located | UnreadableVideo) -> list[Task[Described] | Outcome]:
         if known := clip if isinstance(clip, UnreadableVideo) else cached(clip):
-            return lambda: known
+            return [known] * shares
         assert isinstance(clip, Located)
-        # Loky starts fresh interpreters, so it neither forks JAX nor runs the user's script again.
-        pool = pool or loky.ProcessPoolExecutor(workers, env=_ONE_THREAD, timeout=60, initializer=_ignore_ctrl_c)
-        parts = [replace(clip, entries={name: entry}) for name, entry in clip.entries.items()] if is_split else [clip]
-        futures = [pool.submit(describe, part, settings, runtime.workers // workers) for part in parts]
-        return lambda: replace([future.result() for future in futures].pop(), located=clip)
+        parts = [replace(clip, entries=dict([entry])) for entry in clip.entries.items()] if shares > 1 else [clip]
+        return [Task(clip.clip.path, partial(describe, part, settings, runtime.workers // workers)) for part in parts]
 
-    started = map(start, clips)
-    try:
-        pending = deque(itertools.islice(started, _AHEAD * workers))
-        while pending:
-            wait = pending.popleft()
-            pending.extend(itertools.islice(started, 1))
-            try:
-                yield wait()
-            except UnreadableVideo as error:
-                yield error
-    finally:
-        if pool:
-            pool.shutdown(kill_workers=True)
+    given, ahead = itertools.tee(clips)
+    with contextlib.closing(run_tasks(itertools.chain.from_iterable(map(tasks, ahead)), workers)) as outcomes:
+        for clip in given:
+            outcome = max(itertools.islice(outcomes, shares), key=lambda each: isinstance(each, UnreadableVideo))
+            yield (
+                replace(outcome, located=clip)
+                if isinstance(outcome, Described) and isinstance(clip, Located)
+                else outcome
+            )

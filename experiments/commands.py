@@ -1,0 +1,60 @@
+"""Times the `evjax` command from process start. Linux only."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+
+from evjax.pipeline.runtime import Runtime
+from evjax.pipeline.workers import Task, run_tasks
+
+
+class Run(NamedTuple):
+    seconds: float
+    gigabytes: float  # The peak, sampled ten times a second, of the command and its workers together.
+    stages: dict[str, float]
+
+
+def resident_bytes(process: int) -> int:
+    """Of a process and its descendants."""
+    with contextlib.suppress(OSError, IndexError):  # It may end at any moment.
+        own = 1024 * int(Path(f"/proc/{process}/status").read_text().split("VmRSS:")[1].split()[0])
+        children = " ".join(path.read_text() for path in Path(f"/proc/{process}/task").glob("*/children"))
+        return own + sum(resident_bytes(int(child)) for child in children.split())
+    return 0
+
+
+def timed(*words: object) -> Run:
+    with tempfile.NamedTemporaryFile() as stages:
+        start, peak = time.perf_counter(), 0
+        command = [sys.executable, "-m", "experiments.stages", stages.name, *map(str, words)]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None:
+                peak = max(peak, resident_bytes(process.pid))
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(0.1)
+        if process.returncode:
+            sys.exit(f"evjax {words[0]} failed")
+        return Run(time.perf_counter() - start, peak / 1e9, json.load(stages))
+
+
+def _decode(path: Path) -> int:
+    with av.open(str(path)) as video:
+        video.streams.video[0].codec_context.thread_count = 1
+        return sum(1 for _ in video.decode(video=0))
+
+
+def decoding_floor(paths: Sequence[Path]) -> float:
+    """The seconds to decode every frame and do nothing with it, with one file on each core at a time."""
+    tasks: list[Task[int]] = [Task(path, partial(_decode, path)) for path in paths]
+    start = time.perf_counter()
+    list(run_tasks(tasks, min(Runtime.of().workers, len(paths))))
+    return time.perf_counter() - start
