@@ -1,6 +1,8 @@
 """The `evjax` command: arguments in, one pipeline call, a message out."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -41,6 +43,9 @@ def _runtime(args: Arguments) -> dict[str, Any]:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # On a GPU, autotuning may pick other kernels in each process, and one seed would give different bits.
     os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0")
+    # The imports to come make many objects that live to the end, so sweeping them again and again is wasted time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     return {"cache": args.cache, "workers": args.workers}
 
 

@@ -29,7 +29,7 @@ def looped(clip: Clip, path: Path, times: int) -> Clip:
         for turn in range(times):
             with av.open(str(clip.path)) as source:
                 video = source.streams.video[0]
-                stream = out.streams[0] if turn else out.add_stream_from_template(video)
+                stream = out.streams.video[0] if turn else out.add_stream_from_template(video)
                 for packet in source.demux(video):
                     if packet.pts is not None and packet.dts is not None:
                         shift = turn * (video.duration or 0)
@@ -49,7 +49,7 @@ def row(name: str, clips: Sequence[Clip], events: int, folder: Path) -> None:
     train = timed("train", "--source", source, "--target", target, "--out", model, *config, *cache)
     predict = timed("predict", model, source, target, "--out", folder / "predictions.csv", *cache)
     cells = [f"{run.seconds:.1f} s, {run.gigabytes:.2f} GB" for run in (extract, train, predict)]
-    print(f"| {name} | {' | '.join(cells)} | {train.stages.get('distances', 0):.2f} s |", flush=True)
+    print(f"| {name} | {' | '.join(cells)} | {train.stages['distances']:.2f} s |", flush=True)
 
 
 def main(_: list[str]) -> None:

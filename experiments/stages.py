@@ -10,7 +10,6 @@ import json
 import sys
 import threading
 import time
-from collections import Counter
 from pathlib import Path
 from types import FrameType
 
@@ -39,7 +38,7 @@ def stage_of(frame: FrameType | None) -> str:
     return next(stage for stage, marks in STAGES.items() if any(mark in stack for mark in marks))
 
 
-def watch(thread: int, seconds: Counter) -> None:
+def watch(thread: int, seconds: dict[str, float]) -> None:
     last = time.perf_counter()
     while True:
         time.sleep(0.02)
@@ -49,7 +48,7 @@ def watch(thread: int, seconds: Counter) -> None:
 
 
 if __name__ == "__main__":
-    out, seconds = Path(sys.argv.pop(1)), Counter[str]()
+    out, seconds = Path(sys.argv.pop(1)), dict.fromkeys(STAGES, 0.0)
     threading.Thread(target=watch, args=(threading.get_ident(), seconds), daemon=True).start()
-    atexit.register(lambda: out.write_text(json.dumps(dict(seconds))))
+    atexit.register(lambda: out.write_text(json.dumps(seconds)))
     cli.run()

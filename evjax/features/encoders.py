@@ -18,6 +18,8 @@ _BATCH = 1024  # Descriptors in one call. One shape serves every video, so a new
 _MOST_BLOCKS = 64  # In a longer video, neighbouring frames share a block.
 
 Arrays = Mapping[str, jax.Array]
+# Where the time goes into matrix products, optimising the rest of the code costs more than it gains.
+_jit_lightly = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})
 
 
 class Encoder(NamedTuple):
@@ -41,7 +43,6 @@ def _shares(_: Arrays, counts: jax.Array) -> jax.Array:
     return counts / jnp.maximum(counts.sum(-1, keepdims=True), 1)
 
 
-@jax.jit
 def _project(vocabulary: Arrays, x: jax.Array) -> jax.Array:
     return jnp.matmul(x - vocabulary["mean"][None], vocabulary["axes"], precision="highest")
 
@@ -50,10 +51,21 @@ def _mixture(vocabulary: Arrays) -> ops.Mixture:
     return ops.Mixture(*(vocabulary[name] for name in ops.Mixture._fields))
 
 
+@partial(_jit_lightly, static_argnames="dim")
+def _reduce(x: np.ndarray, dim: int) -> tuple[dict[str, jax.Array], jax.Array]:
+    projection = ops.fit_projection(x, dim=dim)._asdict()
+    return projection, _project(projection, jnp.asarray(x))
+
+
+@partial(_jit_lightly, static_argnames="gaussians")
+def _fit_mixture(x: jax.Array, gaussians: int) -> ops.MixtureFit:
+    return ops.fit_mixture(x, x[:gaussians])
+
+
 def _fit_fisher(x: np.ndarray, encoding: Encoding) -> tuple[Arrays, jax.Array]:
-    projection = ops.fit_projection(x, dim=encoding.dim)._asdict()
-    x = np.asarray(_project(projection, x))
-    fit = ops.fit_mixture(x, x[: encoding.gaussians])
+    """The steps are compiled apart, so parts that are reduced to one size share the code that fits a mixture."""
+    projection, reduced = _reduce(x, encoding.dim)
+    fit = _fit_mixture(reduced, encoding.gaussians)
     occupancy = {"occupancy": np.float32(encoding.occupancy)} if encoding.occupancy else {}
     return projection | fit.mixture._asdict() | occupancy, fit.converged
 
@@ -95,7 +107,6 @@ def fit_vocabulary(sample: Descriptors, encoding: Encoding, seed: int) -> dict[s
     rows = np.resize(
         np.random.default_rng(seed).permutation(len(sample)), ENCODERS[encoding.kind].sample_size(encoding)
     )
-    # The steps are compiled one by one, so parts that are projected to one size share the code that fits a mixture.
     fit = ENCODERS[encoding.kind].fit
     fits = jax.device_get({part: fit(x[rows].astype(np.float32), encoding) for part, x in sample.parts.items()})
     vocabulary = {f"{part}.{name}": array for part, (arrays, _) in fits.items() for name, array in arrays.items()}
@@ -115,7 +126,7 @@ def _sums(vocabulary: Arrays, parts: Arrays, positions: jax.Array, kind: str, le
     }
 
 
-@partial(jax.jit, static_argnames=("kind", "levels"))
+@partial(_jit_lightly, static_argnames=("kind", "levels"))
 def _normalise(vocabulary: Arrays, sums: Arrays, kind: str, levels: tuple[int, ...]) -> Arrays:
     return {
         f"{part}/L{level}": ENCODERS[kind].normalise(_of_part(vocabulary, part), ops.merge_volumes(total, level=level))

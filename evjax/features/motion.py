@@ -90,7 +90,7 @@ class MotionExtractor:
         self._slabs.append(np.concatenate([block_means(cells, side).reshape(-1, _PLANES) for side in _BLOCK_SIDES]))
 
     def _describe(self) -> Descriptors:
-        chosen = self._grid.fastest(sum(slab[:, _SPEED] for slab in self._slabs) / _SLABS, self._density)
+        chosen = self._grid.fastest(np.mean([slab[:, _SPEED] for slab in self._slabs], 0), self._density)
         corners = self._grid.corners[chosen]
         blocks = np.concatenate([slab.take(corners, axis=0) for slab in self._slabs], axis=1)  # [n, 12, planes]
         totals = np.ones(blocks.shape[1], np.float32) @ blocks

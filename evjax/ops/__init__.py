@@ -7,7 +7,7 @@ from evjax.ops.calibration import fit_sigmoid
 from evjax.ops.codebook import fit_codebook, nearest_word, word_histograms
 from evjax.ops.distances import chi2_distances, euclidean_distances
 from evjax.ops.emd import emd
-from evjax.ops.fisher import Mixture, fisher_statistics, fisher_vectors, fit_mixture, fit_projection
+from evjax.ops.fisher import Mixture, MixtureFit, fisher_statistics, fisher_vectors, fit_mixture, fit_projection
 from evjax.ops.kernels import KERNEL_FAMILIES, domain_mismatch, kernel_bank, kernel_scores, kernel_values, kernel_widths
 from evjax.ops.low_rank import Recovery, annotation_basis, constrained_low_rank
 from evjax.ops.metrics import average_precision
@@ -21,6 +21,7 @@ from evjax.ops.volumes import merge_volumes, volume_index
 __all__ = [
     "KERNEL_FAMILIES",
     "Mixture",
+    "MixtureFit",
     "Recovery",
     "Svms",
     "annotation_basis",

@@ -81,8 +81,8 @@ def _is_lost(future: Future) -> bool:
     return isinstance(future.exception(), BrokenExecutor)
 
 
-def run_tasks(tasks: Iterable[Task[T] | T | UnreadableVideo], workers: int) -> Generator[T | UnreadableVideo]:
-    """The result of each task, in order. What is not a task is passed through."""
+def run_tasks(tasks: Iterable[Task[T] | Future[T]], workers: int) -> Generator[T | UnreadableVideo]:
+    """The result of each task, in order. A finished future may stand in for one."""
     pool, alone = _Pool(workers), _Pool(1)
 
     def try_alone(task: Task) -> Future:
@@ -101,7 +101,7 @@ def run_tasks(tasks: Iterable[Task[T] | T | UnreadableVideo], workers: int) -> G
         for place in lost[workers:]:
             place[1] = pool.submit(place[0])
 
-    started = ([task, pool.submit(task) if isinstance(task, Task) else _finished(task)] for task in tasks)
+    started = ([task, pool.submit(task) if isinstance(task, Task) else task] for task in tasks)
     try:
         pending: deque[list] = deque(itertools.islice(started, _AHEAD * workers))
         while pending:
@@ -128,9 +128,9 @@ def describe_all(
     shares = len(settings.features) if count * len(settings.features) <= runtime.workers else 1
     workers = max(min(runtime.workers, count * shares), 1)
 
-    def tasks(clip: Located | UnreadableVideo) -> list[Task[Described] | Outcome]:
+    def tasks(clip: Located | UnreadableVideo) -> Sequence[Task[Described] | Future]:
         if known := clip if isinstance(clip, UnreadableVideo) else cached(clip):
-            return [known] * shares
+            return [_finished(known)] * shares
         assert isinstance(clip, Located)
         parts = [replace(clip, entries=dict([entry])) for entry in clip.entries.items()] if shares > 1 else [clip]
         return [Task(clip.clip.path, partial(describe, part, settings, runtime.workers // workers)) for part in parts]
