@@ -15,6 +15,12 @@ _RELAXATION = 1.5
 _DUAL_SLACK = 100.0  # The dual residual is divided by this. It falls slowly, long after the objective has settled.
 _IMBALANCE = 3.0  # The penalty moves when one residual is this many times the other.
 
+# A large matrix starts with cheap steps that follow only its leading singular vectors, for as long as those are enough.
+_LEAST_TO_SKETCH = 2**17  # Entries. Smaller matrices are solved in less time than these steps take to compile.
+_SKETCH_RATIO = 6  # One vector in so many.
+_SQUARINGS = 8
+_TRIAL_STEPS = 3  # The rank may be high at first, whatever it will be.
+
 
 class Recovery(NamedTuple):
     low_rank: jax.Array  # [videos, concepts]
@@ -24,14 +30,25 @@ class Recovery(NamedTuple):
     converged: jax.Array
 
 
+class _Sketch(NamedTuple):
+    matrix: jax.Array
+    leading: jax.Array  # [shorter side, few]. Orthonormal, and near the matrix's leading singular vectors.
+
+
+class _Shrunk(NamedTuple):
+    matrix: jax.Array
+    noise: jax.Array  # How large its error may be.
+    sketch: _Sketch | None = None  # Of the matrix that was shrunk.
+
+
 class _State(NamedTuple):
-    low_rank: jax.Array
-    sparse: jax.Array
-    multiplier: jax.Array
+    low_rank: _Shrunk
+    excess: jax.Array  # The sparse part plus `multiplier / last_penalty`. One array is less to move than two.
+    last_penalty: jax.Array
     penalty: jax.Array
     stride: jax.Array  # The logarithm of the penalty's last change.
     residual: jax.Array
-    floor: jax.Array  # The residual under which rounding in the last shrinkage may hide progress.
+    floor: jax.Array  # The residual under which the last shrinkage's error may hide progress.
     steps: jax.Array
 
 
@@ -103,54 +120,109 @@ def _recover(
     anchor = 0.0 if basis is None else tau * _dot(_dot(scores, basis), basis.T).astype(dtype)
     size = jnp.maximum(jnp.linalg.norm(scores), 1)
 
-    def step(shrink: Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]], old: _State) -> _State:
-        mu = old.penalty
-        low_rank, noise = shrink((mu * (scores - old.sparse) + old.multiplier + anchor) / (mu + tau), 1 / (mu + tau))
-        relaxed = _RELAXATION * low_rank + (1 - _RELAXATION) * (scores - old.sparse)
-        excess = scores - relaxed + old.multiplier / mu
+    def split(excess: jax.Array, mu: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The sparse part, and the multiplier."""
         kept = jnp.clip(excess, -sparsity / mu, sparsity / mu).astype(dtype)
-        sparse, multiplier = excess - kept, mu * kept
-        dual_size = _DUAL_SLACK * jnp.maximum(jnp.linalg.norm(multiplier), 1)
-        primal = jnp.linalg.norm(scores - low_rank - sparse) / size
-        dual = mu * jnp.linalg.norm(sparse - old.sparse) / dual_size
+        return excess - kept, mu * kept
+
+    def step(shrink: Callable[..., _Shrunk], relaxation: float, old: _State) -> _State:
+        mu = old.penalty
+        old_sparse, old_multiplier = split(old.excess, old.last_penalty)
+        target = (mu * (scores - old_sparse) + old_multiplier + anchor) * (1 / (mu + tau))
+        low_rank = shrink(target, 1 / (mu + tau), old.low_rank.sketch)
+        excess = old_sparse + relaxation * (scores - old_sparse - low_rank.matrix) + old_multiplier * (1 / mu)
+        sparse, multiplier = split(excess, mu)
+        dual_size = _DUAL_SLACK * jnp.maximum(_norm(multiplier), 1)
+        primal = _norm(scores - low_rank.matrix - sparse) / size
+        dual = mu * _norm(sparse - old_sparse) / dual_size
 
         # Each reversal shortens the penalty's stride, so that it settles, as ADMM needs to converge.
         way = (primal > _IMBALANCE * dual).astype(dtype) - (dual > _IMBALANCE * primal).astype(dtype)
         stride = jnp.where(way * old.stride < 0, -0.7 * old.stride, old.stride)
         penalty = jnp.clip(mu * jnp.exp(way * abs(stride)), 1e-6, 1e12)
-        floor = noise * jnp.maximum(mu / dual_size, 1 / size)
-        return _State(low_rank, sparse, multiplier, penalty, stride, jnp.maximum(primal, dual), floor, old.steps + 1)
+        floor = low_rank.noise * jnp.maximum(mu / dual_size, 1 / size)
+        return _State(low_rank, excess, mu, penalty, stride, jnp.maximum(primal, dual), floor, old.steps + 1)
 
     def unfinished(state: _State) -> jax.Array:
         return (state.residual > tol) & (state.steps < max_steps)
 
+    def progressing(state: _State) -> jax.Array:
+        return unfinished(state) & (state.residual > state.floor)
+
+    def sketching(state: _State) -> jax.Array:
+        return unfinished(state) & (progressing(state) | (state.steps < _TRIAL_STEPS))
+
     zeros, number = jnp.zeros_like(scores), partial(jnp.asarray, dtype=dtype)
     # The penalty of Candes et al., counting only the rows that are not padding.
-    penalty = jnp.maximum(scores.any(1).sum(), 1) * scores.shape[1] / (4 * jnp.maximum(abs(scores).sum(), 1))
-    state = _State(zeros, zeros, zeros, number(penalty), number(0.5), number(jnp.inf), number(0), jnp.array(0))
-    state = lax.while_loop(
-        lambda state: unfinished(state) & (state.residual > state.floor), partial(step, _shrink_by_gram), state
+    penalty = number(jnp.maximum(scores.any(1).sum(), 1) * scores.shape[1] / (4 * jnp.maximum(abs(scores).sum(), 1)))
+    state = _State(
+        _Shrunk(zeros, number(0)), zeros, penalty, penalty, number(0.5), number(jnp.inf), number(0), jnp.array(0)
     )
-    state = lax.while_loop(unfinished, partial(step, _shrink_by_svd), state)
-    return Recovery(scale * state.low_rank, scale * state.sparse, state.residual, state.steps, state.residual <= tol)
+    if scores.size >= _LEAST_TO_SKETCH and (few := min(scores.shape) // _SKETCH_RATIO) > 1:
+        sketch = _Sketch(zeros, jnp.eye(min(scores.shape), few, dtype=dtype))
+        # No more than `few` singular values can exceed the inverse of this penalty.
+        state = state._replace(low_rank=state.low_rank._replace(sketch=sketch), penalty=few**0.5 / size)
+        state = lax.while_loop(sketching, partial(step, _shrink_leading, 1.0), state)
+        complete = _spans_all_above(*state.low_rank.sketch, 1 / (state.last_penalty + tau))
+        # A residual that a missed direction may have flattered is forgotten, so that full steps follow.
+        residual = jnp.where((state.residual <= tol) & ~complete, jnp.inf, state.residual)
+        state = state._replace(low_rank=state.low_rank._replace(sketch=None), residual=residual, floor=number(0))
+    state = lax.while_loop(progressing, partial(step, _shrink_by_gram, _RELAXATION), state)
+    state = lax.while_loop(unfinished, partial(step, _shrink_by_svd, _RELAXATION), state)
+    low_rank, sparse = state.low_rank.matrix, split(state.excess, state.last_penalty)[0]
+    return Recovery(scale * low_rank, scale * sparse, state.residual, state.steps, state.residual <= tol)
 
 
-def _shrink_by_gram(matrix: jax.Array, amount: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Shrinks the singular values through the small Gram matrix. That is fast, but squares the condition number.
+def _norm(matrix: jax.Array) -> jax.Array:
+    """Frobenius. On a CPU, summing by a product lets the work on `matrix` fuse into one pass."""
+    return jnp.sqrt(_dot(matrix * matrix, jnp.ones(matrix.shape[1], matrix.dtype)).sum())
 
-    Also returns how large the rounding error may be.
-    """
+
+def _shrink_leading(matrix: jax.Array, amount: jax.Array, last: _Sketch) -> _Shrunk:
+    """Shrinks the few leading singular values and drops the rest, by one step of subspace iteration."""
+    is_tall = len(matrix) >= matrix.shape[1]
+    tall = matrix if is_tall else matrix.T
+    left = _dot(tall, last.leading)
+    right = _dot(tall.T, left)
+    squares, turn = jnp.linalg.eigh(_dot(last.leading.T, right))
+    right = _dot(right, turn)
+    shares, noise = _shares(squares, amount)
+    right_factor = _dot(turn * (shares / jnp.maximum(squares, amount**2))[None], right.T)
+    shrunk = _dot(left, right_factor) if is_tall else _dot(right_factor.T, left.T)
+    # If even the last of them survives, then so may any of those that were dropped.
+    return _Shrunk(shrunk, jnp.where(shares[0] > 0, jnp.inf, noise), _Sketch(matrix, jnp.linalg.qr(right[:, ::-1]).Q))
+
+
+def _spans_all_above(matrix: jax.Array, leading: jax.Array, amount: jax.Array) -> jax.Array:
+    """Whether `leading` certainly holds every singular vector whose value is above `amount`."""
+    tall = (matrix if len(matrix) >= matrix.shape[1] else matrix.T) / amount
+    left = _dot(tall, leading)
+    rest = tall - _dot(left * (jnp.linalg.norm(left, axis=0, keepdims=True) > 1), leading.T)
+    # A high power's Frobenius norm bounds the largest eigenvalue closely. LAPACK would wake its threads, which on a
+    # CPU then compete with XLA's for longer than the whole solution takes.
+    power = lax.fori_loop(0, _SQUARINGS, lambda _, gram: _dot(gram, gram), _dot(rest.T, rest))
+    return jnp.linalg.norm(power) <= 1
+
+
+def _shrink_by_gram(matrix: jax.Array, amount: jax.Array, _: None) -> _Shrunk:
+    """Shrinks the singular values through the small Gram matrix. That is fast, but squares the condition number."""
     is_tall = len(matrix) >= matrix.shape[1]
     squares, vectors = jnp.linalg.eigh(_dot(matrix.T, matrix) if is_tall else _dot(matrix, matrix.T))
-    shrinker = _dot(vectors * (1 - amount * lax.rsqrt(jnp.maximum(squares, amount**2)))[None], vectors.T)
-    shrunk = _dot(matrix, shrinker) if is_tall else _dot(shrinker, matrix)
+    shares, noise = _shares(squares, amount)
+    shrinker = _dot(vectors * shares[None], vectors.T)
+    return _Shrunk(_dot(matrix, shrinker) if is_tall else _dot(shrinker, matrix), noise)
+
+
+def _shares(squares: jax.Array, amount: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """From the rising eigenvalues of a Gram matrix: the share of each singular value that stays, and the error."""
     # Only singular values near the threshold or above it carry their error into the result.
-    error = jnp.finfo(matrix.dtype).eps * squares[-1]
+    error = jnp.finfo(squares.dtype).eps * squares[-1]
     exposed = jnp.where(squares + error > amount**2, 1 / jnp.maximum(squares, amount**2), 0)
-    return shrunk, 4 * error * amount * jnp.linalg.norm(exposed)
+    shares = jnp.where(squares <= amount**2, 0, 1 - amount * lax.rsqrt(squares))
+    return shares, 4 * error * amount * jnp.linalg.norm(exposed)
 
 
-def _shrink_by_svd(matrix: jax.Array, amount: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _shrink_by_svd(matrix: jax.Array, amount: jax.Array, _: None) -> _Shrunk:
     left, values, right = jnp.linalg.svd(matrix, full_matrices=False)
     # Taking away the small part loses fewer digits than rebuilding the large one.
-    return matrix - _dot(left * jnp.minimum(values, amount)[None], right), jnp.zeros((), matrix.dtype)
+    return _Shrunk(matrix - _dot(left * jnp.minimum(values, amount)[None], right), jnp.zeros((), matrix.dtype))

@@ -1,10 +1,15 @@
+from functools import partial
+
 import cvxpy as cp
 import jax
 import numpy as np
 import pytest
+import scipy.linalg
+from pyrpca import rpca_pcp_ialm
 from sklearn.linear_model import LogisticRegression
 
 from evjax import ops
+from evjax.ops import low_rank as solver
 from experiments.references.low_rank import corrupted, rank
 
 
@@ -51,6 +56,33 @@ def test_exact_recovery(dtype, limit):
         found = jax.device_get(ops.constrained_low_rank(matrix.astype(dtype)))
     assert (found.converged, found.low_rank.dtype, rank(found.low_rank)) == (True, dtype, 8)
     assert np.linalg.norm(found.low_rank - truth) < limit * np.linalg.norm(truth)
+
+
+@pytest.fixture
+def sketch_everything(monkeypatch):
+    monkeypatch.setattr(solver, "_LEAST_TO_SKETCH", 0)
+    monkeypatch.setattr(solver, "_recover", jax.jit(partial(solver._recover.__wrapped__)))
+
+
+@pytest.mark.parametrize("shape", [(200, 48), (48, 200)])
+@pytest.mark.usefixtures("sketch_everything")
+def test_a_sketch_leads_to_the_optimum_whatever_the_rank(shape):
+    for true_rank in (2, 7, 20):  # It follows eight vectors.
+        matrix = corrupted(*shape, true_rank, 0.05, spread=0.5)[0]
+        expected = rpca_pcp_ialm(matrix, 200**-0.5, rho=1.05, tol=1e-8, verbose=False)[0]
+        found = ops.constrained_low_rank(matrix.astype("f4"))
+        assert found.converged
+        assert np.linalg.norm(found.low_rank - expected) < 3e-3 * np.linalg.norm(expected)
+    assert np.isnan(jax.jit(ops.constrained_low_rank)(np.where(matrix == matrix.max(), np.nan, matrix)).low_rank).all()
+
+
+@pytest.mark.usefixtures("sketch_everything")
+def test_a_direction_that_the_sketch_cannot_see_is_found():
+    """Subspace iteration from the first columns never leaves their block."""
+    matrix = scipy.linalg.block_diag(np.ones((100, 24)), np.ones((100, 24))).astype("f4")
+    found = ops.constrained_low_rank(matrix)
+    assert found.converged
+    np.testing.assert_allclose(found.low_rank, matrix, atol=1e-3)
 
 
 def test_a_large_mean_does_not_stall_it():
