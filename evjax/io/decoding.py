@@ -40,6 +40,7 @@ class Decoder:
     def __init__(self, path: Path, threads: int = 1) -> None:
         self.path, self._threads = path, threads
         self.damaged_packets = 0
+        self.keys_only = False  # Once set, only key frames are decoded, and at most one a second.
         self._files = ExitStack()
         self._is_wanted: IsWanted | None = None
 
@@ -141,8 +142,14 @@ class Decoder:
     def _decode(self) -> Iterator[av.VideoFrame]:
         codec = self.stream.codec_context
         recent: deque[int] = deque(maxlen=_REORDER_DEPTH)
+        since_key = 1.0
         for packet in self._packets():
             watchdog.beat()
+            if self.keys_only:
+                since_key += (packet.duration or 0) * self._tick or self._usual_length
+                if not packet.is_keyframe or since_key < 1:
+                    continue
+                since_key = 0.0
             if self._is_wanted is not None:
                 codec.skip_frame = "NONREF" if self._goes_unseen(packet, recent, self._is_wanted) else "DEFAULT"
             if packet.pts is not None and not packet.is_discard:

@@ -13,7 +13,7 @@ from evjax.io.atomic import replacing
 from evjax.records import Classifier, Concepts, Model, Scorer, TrainingVideo
 
 FORMAT = "evjax-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_model(model: Model, path: str | Path) -> None:
@@ -79,6 +79,10 @@ def _read(archive: Archive, path: str | Path) -> Model:
         raise UserError(
             f"{path}: saved in model format {header['version']}, newer than this evjax reads; upgrade evjax"
         )
+
+    if header["version"] == 1:  # It had neither setting, and its videos were read like this.
+        header["settings"]["crop_bars"] = False
+        header["settings"]["motion"]["flow_stride"] = 4
 
     def arrays(members: Mapping[str, str]) -> dict[str, np.ndarray]:
         return {name: archive[member] for name, member in members.items()}

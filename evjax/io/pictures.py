@@ -4,7 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import av
 import cv2
@@ -22,6 +22,24 @@ _SDR_WHITE_NITS = 100
 _HIGHLIGHT_KNEE = 0.5  # Light above this share of white is compressed, so that highlights keep some detail.
 
 
+class Bars(NamedTuple):
+    """The shares of a stored frame that are cut off."""
+
+    top: float = 0
+    bottom: float = 0
+    left: float = 0
+    right: float = 0
+
+    def cut(self, image: np.ndarray) -> np.ndarray:
+        top, bottom, left, right = (
+            map(round, np.multiply(self, np.repeat(image.shape[:2], 2))) if any(self) else [0] * 4
+        )
+        return image[top : len(image) - bottom, left : image.shape[1] - right]
+
+
+NO_BARS = Bars()
+
+
 @dataclass(frozen=True)
 class Display:
     """The size at which a video is shown, and the turn that sets its frames upright."""
@@ -31,34 +49,41 @@ class Display:
     transposed: bool
     flip_x: bool  # Flips follow the transposition.
     flip_y: bool
+    bars: Bars = NO_BARS
 
     @classmethod
-    def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction | None) -> Self:
+    def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction | None, bars: Bars = NO_BARS) -> Self:
         side_data = frame.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = (1, 0, 0, 0, 1) if side_data is None else np.frombuffer(side_data, np.int32)[:5].tolist()
         stretch = float(pixel_aspect or 1)
-        width, height = round(frame.width * max(stretch, 1)), round(frame.height / min(stretch, 1))
+        width, height = (
+            round(frame.width * (1 - bars.left - bars.right) * max(stretch, 1)),
+            round(frame.height * (1 - bars.top - bars.bottom) / min(stretch, 1)),
+        )
         if abs(b) > abs(a):  # The matrix sends (x, y) to (a x + c y, b x + d y).
-            return cls(height, width, True, c < 0, b < 0)
-        return cls(width, height, False, a < 0, d < 0)
+            return cls(height, width, True, c < 0, b < 0, bars)
+        return cls(width, height, False, a < 0, d < 0, bars)
 
     def picture(self, frame: av.VideoFrame, shorter_side: int, color: bool) -> np.ndarray:
         """A new, upright, full-range uint8 array: [H, W, 3] RGB or [H, W] grey."""
         shorter = min(self.width, self.height)
         width, height = (round(shorter_side * min(side / shorter, MAX_ASPECT)) for side in (self.width, self.height))
-        image = _convert(frame, (height, width) if self.transposed else (width, height), color)
+        image = _convert(frame, (height, width) if self.transposed else (width, height), color, self.bars)
         if self.transposed:
             image = image.swapaxes(0, 1)
         return image[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1].copy()
 
 
-def _convert(frame: av.VideoFrame, size: tuple[int, int], color: bool) -> np.ndarray:
+def _convert(frame: av.VideoFrame, size: tuple[int, int], color: bool, bars: Bars) -> np.ndarray:
     """Shrinks first and converts after, so that only one cheap step sees a large frame."""
-    # The two fields of an interlaced frame are different moments, so we keep one.
-    rows = slice(None, None, 2 if frame.interlaced_frame else 1)
+
+    def shrunk(image: np.ndarray) -> np.ndarray:
+        # The two fields of an interlaced frame are different moments, so we keep one.
+        return _resize(bars.cut(image[:: 2 if frame.interlaced_frame else 1]), size)
+
     planar = _PLANAR_YUV.fullmatch(frame.format.name)
     if planar is None:
-        rgb = _resize(frame.to_ndarray(format="rgb24", threads=1)[rows], size)
+        rgb = shrunk(frame.to_ndarray(format="rgb24", threads=1))
         return rgb if color else cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
 
     bits = int(planar[1] or 8)
@@ -66,11 +91,11 @@ def _convert(frame: av.VideoFrame, size: tuple[int, int], color: bool) -> np.nda
     is_hdr = frame.color_trc in (ColorTrc.ARIB_STD_B67, ColorTrc.SMPTE2084)
     to_rgb = _yuv_to_rgb(frame.colorspace, bits, full_range)
     if not color and not is_hdr:
-        luma = _resize(_plane(frame, 0, bits)[rows], size)
+        luma = shrunk(_plane(frame, 0, bits))
         gain, black = _luma_scale(bits, full_range)
         return cv2.addWeighted(luma, gain, luma, 0, -gain * black, dtype=cv2.CV_8U)  # Rounds and saturates.
 
-    yuv = cv2.merge([_resize(_plane(frame, index, bits)[rows], size) for index in range(3)])
+    yuv = cv2.merge([shrunk(_plane(frame, index, bits)) for index in range(3)])
     rgb = cv2.transform(yuv.astype(np.float32), to_rgb).clip(0, 255)
     if is_hdr:
         rgb = 255 * _tone_map(rgb / 255, frame.color_trc)

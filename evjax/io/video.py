@@ -12,9 +12,10 @@ import numpy as np
 
 from evjax.errors import UnreadableVideo
 from evjax.io import watchdog
+from evjax.io.bars import find_bars
 from evjax.io.containers import check_duration
 from evjax.io.decoding import Decoder, TimedFrame
-from evjax.io.pictures import Display
+from evjax.io.pictures import NO_BARS, Display
 
 _ROUNDING = 6e-4  # Seconds. Matroska rounds times to milliseconds, so a frame can be stamped this much late.
 _SHORTFALL = 0.25  # Seconds by which a healthy video may end before its headers say.
@@ -54,11 +55,20 @@ class VideoReader:
         warning: After a full pass, a line on any damage that was met, or None.
     """
 
-    def __init__(self, path: str | Path, start: float = 0.0, end: float | None = None, *, threads: int = 1) -> None:
+    def __init__(
+        self,
+        path: str | Path,
+        start: float = 0.0,
+        end: float | None = None,
+        *,
+        threads: int = 1,
+        crop_bars: bool = False,
+    ) -> None:
         """One decoder thread suits one process for each core; `threads=0` gives a lone file every core."""
         if not 0 <= start < (math.inf if end is None else end):
             raise ValueError(f"expected 0 <= start < end, got {start} and {end}")
         self.path, self.start, self.end, self.threads = Path(path), start, end, threads
+        self.crop_bars = crop_bars
         self.duration = 0.0
         self.warning: str | None = None
 
@@ -73,8 +83,9 @@ class VideoReader:
         self.duration, self.warning = 0.0, None
         end = math.inf if self.end is None else self.end
         schedule = _Schedule([view.rate for view in views], self.start, end)
+        bars = find_bars(self.path, self.start, end) if self.crop_bars else NO_BARS
         with Decoder(self.path, self.threads) as decoder:
-            display = Display.of(decoder.first, decoder.stream.sample_aspect_ratio)
+            display = Display.of(decoder.first, decoder.stream.sample_aspect_ratio, bars)
             reached = 0.0
             for frame, reached in _until_replaced(decoder.frames(self.start, schedule.is_due_between)):
                 check_duration(self.path, reached)

@@ -22,6 +22,7 @@ from evjax.io.video import VideoReader
 from evjax.records import Clip, Descriptors
 
 _READER_VERSION = 1  # Part of the cache key: raise it with any change to the frames that a video yields.
+_VERSIONS = digest(_READER_VERSION, av.__version__, av.library_versions, cv2.__version__)
 _CHUNK = 4 << 20  # Bytes of descriptors held before they are written out.
 
 
@@ -84,7 +85,7 @@ def locate(clip: Clip, settings: Settings, cache: Cache, content_of: Callable[[P
         content = content_of(clip.path)
     except OSError as error:
         raise UnreadableVideo(clip.path, (error.strerror or str(error)).lower()) from None
-    shared = content, clip.start, clip.end, _READER_VERSION, av.__version__, av.library_versions, cv2.__version__
+    shared = content, clip.start, clip.end, settings.crop_bars, _VERSIONS
     entries = {}
     for name in settings.features:
         # Descriptors outlast a change of vocabulary or network.
@@ -153,7 +154,8 @@ def describe(located: Located, settings: Settings, threads: int = 1) -> Describe
         return found
     missing = {entry: name for name, entry in located.entries.items() if not entry.header()}
     extractors = [FEATURES[name].extractor(getattr(settings, name)) for name in missing.values()]
-    reader = VideoReader(located.clip.path, located.clip.start, located.clip.end, threads=threads)
+    clip = located.clip
+    reader = VideoReader(clip.path, clip.start, clip.end, threads=threads, crop_bars=settings.crop_bars)
     with contextlib.ExitStack() as stack:
         recorders = [_Recorder(stack.enter_context(entry.writing())) for entry in missing]
         for index, frame in reader.sample([extractor.view for extractor in extractors]):
