@@ -1,5 +1,6 @@
 """Visual words: k-means codebooks, and word histograms for the volumes of a pyramid."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -7,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from evjax.ops import tiling
+from evjax.ops import tiling, word_search
+from evjax.ops.word_search import Match
 
 _TILE = 512  # Rows whose distances to every word are held at once, on a CPU; they then stay in its cache.
 _ACCELERATOR_TILE = 32_768
@@ -21,22 +23,24 @@ class Codebook(NamedTuple):
     converged: jax.Array
 
 
+class _Training(NamedTuple):
+    codebook: Codebook
+    moved: jax.Array  # [size]: which words the last step changed.
+    match: Match  # From before that change.
+
+
+def _check_shapes(x: jax.Array, words: jax.Array) -> None:
+    if x.ndim != 2 or words.ndim != 2 or x.shape[1] != words.shape[1]:
+        raise ValueError(f"Expected [n, d] and [size, d], got {x.shape} and {words.shape}.")
+
+
 def _nearest_in_tiles(x: jax.Array, words: jax.Array, tile: int) -> jax.Array:
     # Centring keeps |w|^2 - 2 x.w from cancelling when the data lie far from the origin.
     centre = words.mean(0, keepdims=True)
-    words = words - centre
-    half_norms = 0.5 * jnp.sum(words**2, axis=1)
-    index = jnp.arange(len(words), dtype=jnp.float32)
-
-    def nearest(row: jax.Array) -> jax.Array:
-        scores = half_norms - jnp.dot(words, row - centre[0], precision="highest")
-        # Two plain minima vectorise; an argmin does not.
-        return jnp.min(jnp.where(scores == scores.min(), index, jnp.inf))
-
+    centred = word_search.padded(words - centre)
     tile = min(tile, len(x))
-    padded = jnp.pad(x, ((0, -len(x) % tile), (0, 0))).reshape(-1, tile, x.shape[1])
-    found = jax.lax.map(jax.vmap(nearest), padded).reshape(-1)[: len(x)]
-    return jnp.where(jnp.isfinite(found), found, -1).astype(jnp.int32)
+    tiles = jnp.pad(x, ((0, -len(x) % tile), (0, 0))).reshape(-1, tile, x.shape[1])
+    return jax.lax.map(lambda rows: word_search.search(rows - centre, *centred).word, tiles).reshape(-1)[: len(x)]
 
 
 @jax.jit
@@ -49,8 +53,7 @@ def nearest_word(x: ArrayLike, words: ArrayLike) -> jax.Array:
     [1, 0]
     """
     x, words = jnp.asarray(x, float), jnp.asarray(words, float)
-    if x.ndim != 2 or words.ndim != 2 or x.shape[1] != words.shape[1]:
-        raise ValueError(f"Expected [n, d] and [size, d], got {x.shape} and {words.shape}.")
+    _check_shapes(x, words)
     if not len(x):
         return jnp.zeros(0, jnp.int32)
     return jax.lax.platform_dependent(
@@ -74,6 +77,17 @@ def _sum_by_word(rows: jax.Array, word: jax.Array, size: int) -> jax.Array:
     )
 
 
+def _matcher(x: jax.Array, first_words: jax.Array) -> Callable[[jax.Array, jax.Array, Match], Match]:
+    """A function from the words, which of them have moved, and the rows' last match, to their new one."""
+    # Skipping words takes many small steps, which pay only on a CPU and when there is much to skip.
+    if not (tiling.on_cpu() and len(x) > len(first_words) > 2 * word_search.CHUNK):
+        return lambda words, _, last: last._replace(word=nearest_word(x, words))
+    centre = first_words.mean(0, keepdims=True)
+    centred = x - centre
+    screen = word_search.make_screen(centred)
+    return lambda words, moved, last: word_search.search_again(centred, screen, words - centre, moved, last)
+
+
 @jax.jit
 def fit_codebook(x: ArrayLike, words: ArrayLike, *, tol: float = 1e-3, max_steps: int = 50) -> Codebook:
     """Lloyd's k-means from the given words, which are usually rows of `x` drawn at random.
@@ -88,17 +102,29 @@ def fit_codebook(x: ArrayLike, words: ArrayLike, *, tol: float = 1e-3, max_steps
     [[0.5], [11.0]]
     """
     x, words = jnp.asarray(x, float), jnp.asarray(words, float)
+    _check_shapes(x, words)
+    rematch = _matcher(x, words)
 
-    def step(old: Codebook) -> Codebook:
-        nearest = nearest_word(x, old.words)
-        offsets = x - old.words[nearest]
+    def step(state: _Training) -> _Training:
+        old, moved, last = state
+        match = rematch(old.words, moved, last)
+        offsets = x - old.words[match.word]
         inertia = jnp.sum(offsets**2) / len(x)
-        counts = jnp.bincount(nearest, length=len(words))
-        moves = _sum_by_word(offsets, nearest, len(words)) / jnp.maximum(counts, 1)[:, None]
-        return Codebook(old.words + moves, inertia, old.steps + 1, old.inertia - inertia <= tol * inertia)
+        counts = jnp.bincount(match.word, length=len(words))
+        moves = _sum_by_word(offsets, match.word, len(words)) / jnp.maximum(counts, 1)[:, None]
+        # A word that kept its rows is already their mean, and must not drift by rounding.
+        switched = match.word != last.word
+        moved = jnp.zeros_like(moved).at[match.word].max(switched).at[last.word].max(switched)
+        new_words = jnp.where(moved[:, None], old.words + moves, old.words)
+        converged = old.inertia - inertia <= tol * inertia
+        return _Training(Codebook(new_words, inertia, old.steps + 1, converged), moved, match)
 
-    start = Codebook(words, jnp.array(jnp.inf, x.dtype), jnp.array(0), jnp.array(False))
-    return jax.lax.while_loop(lambda state: ~state.converged & (state.steps < max_steps), step, start)
+    def unfinished(state: _Training) -> jax.Array:
+        return ~state.codebook.converged & (state.codebook.steps < max_steps)
+
+    first = Codebook(words, jnp.array(jnp.inf, x.dtype), jnp.array(0), jnp.array(False))
+    start = _Training(first, jnp.ones(len(words), bool), word_search.no_match(x))
+    return jax.lax.while_loop(unfinished, step, start).codebook
 
 
 @partial(jax.jit, static_argnames="volumes")
