@@ -2,7 +2,8 @@
 
 import math
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -13,17 +14,21 @@ from evjax.errors import UserError
 from evjax.features import towers
 from evjax.features.frames import FRAME_SIDE
 from evjax.io.checkpoints import Checkpoint
+from evjax.ops import tiling
 from evjax.ops.transformer import Affine, Encoder, encode_tokens, patch_tokens
 
 # As in transformers. The model's tokenizer.json alone would keep `/`, `<`, `>` and SentencePiece's mark for a space.
 _NO_PUNCTUATION = str.maketrans("\u2581", " ", string.punctuation)
 _END_OF_TEXT = "</s>"
 
+_STREAMS = 2  # Inputs under way at once on a CPU, so that one's products fill the cores that another leaves idle.
+_SCRATCH_BYTES = 2**24
+
 
 class Network:
     """A DINOv2 or SigLIP model, by its hub name or its folder. Each tower is loaded when it is first used.
 
-    Inputs go through one at a time, so that one shape is compiled and no result depends on its company.
+    Each input goes through on its own, so that one shape is compiled and no result depends on its company.
     """
 
     def __init__(self, location: str) -> None:
@@ -56,13 +61,13 @@ class Network:
                 f"frames must be uint8 [n, {FRAME_SIDE}, {FRAME_SIDE}, 3], not {frames.dtype} {frames.shape}"
             )
         patches, encoder, style, token = self._vision
-        return _stack([encode_tokens(patch_tokens(frame, patches), encoder, style, token) for frame in frames], encoder)
+        return _embed_each(lambda x: encode_tokens(patch_tokens(x, patches), encoder, style, token), frames, encoder)
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """n phrases -> float32 [n, d], of unit length, in the space of the frames."""
         words, positions, encoder, style = self._text
-        return _stack(
-            [encode_tokens(words[self.token_ids(text)] + positions, encoder, style, -1) for text in texts], encoder
+        return _embed_each(
+            lambda ids: encode_tokens(words[ids] + positions, encoder, style, -1), map(self.token_ids, texts), encoder
         )
 
     def token_ids(self, text: str) -> list[int]:
@@ -91,6 +96,14 @@ class Network:
         return self._text_checkpoint.tokenizer()
 
 
-def _stack(embeddings: list[jax.Array], encoder: Encoder) -> np.ndarray:
+def _embed_each(embed: Callable[[Any], jax.Array], inputs: Iterable[Any], encoder: Encoder) -> np.ndarray:
+    if tiling.on_cpu():
+        # Until glibc has seen a block this large freed, it hands each layer's scratch memory back to the system,
+        # and the next layer spends a tenth of its time on page faults.
+        np.empty(_SCRATCH_BYTES, np.uint8)
+        with ThreadPoolExecutor(_STREAMS) as streams:
+            embeddings = list(streams.map(lambda item: embed(item).block_until_ready(), inputs))
+    else:
+        embeddings = list(map(embed, inputs))
     last = encoder.head if isinstance(encoder.head, Affine) else encoder.norm
     return np.array(embeddings, np.float32).reshape(len(embeddings), len(last.bias))

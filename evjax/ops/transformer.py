@@ -70,13 +70,27 @@ def _layer_norm(x: jax.Array, affine: Affine, style: Style) -> jax.Array:
     )
 
 
-def _attend(queries: jax.Array, keys: jax.Array, values: jax.Array, style: Style) -> jax.Array:
-    q, k, v = (x.reshape(len(x), style.heads, -1).swapaxes(0, 1) for x in (queries, keys, values))
-    logits = _einsum("hqd,hdk->hqk", q * q.shape[-1] ** -0.5, k.swapaxes(1, 2))
+def _attend(x: jax.Array, qkv: Affine, style: Style) -> jax.Array:
+    """Every token's attention to every token."""
+    q, k, v = (part.reshape(len(x), style.heads, -1).swapaxes(0, 1) for part in jnp.split(_dense(x, qkv), 3, axis=-1))
+    logits = _einsum("hqd,hkd->hqk", q * q.shape[-1] ** -0.5, k)
     weights = jnp.exp(logits - logits.max(-1, keepdims=True))
     # The softmax's division comes after the product, where there is less to divide.
     mixed = _einsum("hqk,hkd->hqd", weights, v) / weights.sum(-1, keepdims=True)
-    return mixed.swapaxes(0, 1).reshape(queries.shape)
+    return mixed.swapaxes(0, 1).reshape(x.shape)
+
+
+def _attend_once(query: jax.Array, x: jax.Array, kv: Affine, style: Style) -> jax.Array:
+    """The attention of one query, [1, width], without the cost of a key and a value for each token.
+
+    The query goes back through the key weights, and the tokens are mixed before they meet the value weights.
+    The keys' bias adds the same to every logit, which changes nothing.
+    """
+    to_keys, to_values = kv.weight.reshape(2, style.heads, -1, x.shape[1])
+    q = query.reshape(style.heads, -1)
+    logits = _einsum("hi,ti->ht", _einsum("hd,hdi->hi", q * q.shape[-1] ** -0.5, to_keys), x)
+    mixed = _einsum("ht,ti->hi", jax.nn.softmax(logits), x)
+    return _einsum("hi,hdi->hd", mixed, to_values).reshape(query.shape) + kv.bias[x.shape[1] :]
 
 
 def _add_mlp(x: jax.Array, mlp: Mlp, style: Style) -> jax.Array:
@@ -87,18 +101,20 @@ def _add_mlp(x: jax.Array, mlp: Mlp, style: Style) -> jax.Array:
 @partial(jax.jit, static_argnames=("style", "token"))
 def _apply_layer(x: jax.Array, layer: Layer, style: Style, token: int | None = None) -> jax.Array:
     """One layer's output for every token, or for `token` alone."""
-    queries, keys, values = jnp.split(_dense(_layer_norm(x, layer.norm, style), layer.qkv), 3, axis=-1)
-    if token is not None:
-        x, queries = x[token, None], queries[token, None]
-    return _add_mlp(x + _dense(_attend(queries, keys, values, style), layer.mix), layer.mlp, style)
+    normed, width = _layer_norm(x, layer.norm, style), x.shape[1]
+    if token is None:
+        attended = _attend(normed, layer.qkv, style)
+    else:
+        q, kv = (Affine(*(array[rows] for array in layer.qkv)) for rows in (slice(width), slice(width, None)))
+        x, attended = x[token, None], _attend_once(_dense(normed[token, None], q), normed, kv, style)
+    return _add_mlp(x + _dense(attended, layer.mix), layer.mlp, style)
 
 
 @partial(jax.jit, static_argnames="style")
 def _pool(x: jax.Array, norm: Affine, head: AttentionPool | Affine | None, style: Style) -> jax.Array:
     x = _layer_norm(x, norm, style)
     if isinstance(head, AttentionPool):
-        keys, values = jnp.split(_dense(x, head.kv), 2, axis=-1)
-        x = _add_mlp(_dense(_attend(head.query, keys, values, style), head.mix), head.mlp, style)
+        x = _add_mlp(_dense(_attend_once(head.query, x, head.kv, style), head.mix), head.mlp, style)
     elif head is not None:
         x = _dense(x, head)
     return x[0] / jnp.linalg.norm(x[0])

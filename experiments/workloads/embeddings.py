@@ -40,7 +40,7 @@ def _case(network: Network, peer: Peer, count: int) -> Case:
         lambda: network.embed_frames(frames),
         lambda: peer.embed_frames(frames),
         lambda ours, theirs: 1 - (ours * theirs).sum(-1).min(),
-        tolerance=1e-3,
+        tolerance=1e-4,
     )
 
 
