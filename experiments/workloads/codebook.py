@@ -1,21 +1,37 @@
 """Nearest words and codebook training, beside scikit-learn's k-means from the same words for the same steps."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import jax
 import numpy as np
 from sklearn.cluster import KMeans
 
 from evjax import ops
-from experiments.timing import Case
+from experiments import block_sets
+from experiments.timing import Case, data_folder
 
 _STEPS = 10
 
 
-def _cases(rows: int, dim: int, words: int) -> Iterator[Case]:
+def _clustered(rows: int, dim: int) -> np.ndarray:
     rng = np.random.default_rng(0)
-    x = (rng.normal(size=(200, dim))[rng.integers(200, size=rows)] + rng.normal(size=(rows, dim))).astype(np.float32)
-    peer, size = KMeans(words, init=x[:words], n_init=1, max_iter=_STEPS, tol=0), f"{rows:,} x {dim}, {words:,} words"
+    return (rng.normal(size=(200, dim))[rng.integers(200, size=rows)] + rng.normal(size=(rows, dim))).astype(np.float32)
+
+
+def _sift(videos: Path, rows: int) -> np.ndarray:
+    """Descriptors from a frame every few seconds of videos drawn at random."""
+    rng, found = np.random.default_rng(0), []
+    for path in rng.permutation(sorted(map(str, videos.glob("*/*")))):
+        found += block_sets._descriptors(Path(path), rate=0.3)
+        if sum(map(len, found)) >= rows:
+            break
+    return rng.permutation(np.concatenate(found))[:rows]
+
+
+def _cases(x: np.ndarray, words: int, kind: str = "") -> Iterator[Case]:
+    peer = KMeans(words, init=x[:words], n_init=1, max_iter=_STEPS, tol=0)
+    size = f"{len(x):,} x {x.shape[1]}{kind}, {words:,} words"
     on_device, start = jax.device_put((x, x[:words]))
 
     def inertia(centres: np.ndarray) -> float:
@@ -41,5 +57,8 @@ def _cases(rows: int, dim: int, words: int) -> Iterator[Case]:
 
 
 def cases() -> Iterator[Case]:
-    for shape in ((50_000, 128, 2500), (40_001, 48, 1000), (1_003, 96, 50)):
-        yield from _cases(*shape)
+    yield from _cases(_clustered(50_000, 128), 2500)
+    if folder := data_folder():
+        yield from _cases(_sift(folder / "video" / "ucf10", 50_000), 2500, " of real SIFT")
+    yield from _cases(_clustered(40_001, 48), 1000)
+    yield from _cases(_clustered(1_003, 96), 50)
