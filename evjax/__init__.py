@@ -17,13 +17,16 @@ if TYPE_CHECKING:
     from evjax.pipeline.evaluate import evaluate
     from evjax.pipeline.extract import extract
     from evjax.pipeline.precomputed import compare_distances, score_distances
-    from evjax.pipeline.predict import predict
+    from evjax.pipeline.predict import predict, predict_each
     from evjax.pipeline.suggest import suggest
     from evjax.pipeline.train import train
+    from evjax.pipeline.upkeep import cache_sizes, clear_cache
 
 __all__ = [
     "UserError",
     "audit",
+    "cache_sizes",
+    "clear_cache",
     "compare",
     "compare_distances",
     "config",
@@ -33,6 +36,7 @@ __all__ = [
     "load",
     "ops",
     "predict",
+    "predict_each",
     "save",
     "score_distances",
     "suggest",
@@ -43,6 +47,9 @@ _ELSEWHERE = {
     "UserError": ("errors", "UserError"),
     "compare_distances": ("pipeline.precomputed", "compare_distances"),
     "score_distances": ("pipeline.precomputed", "score_distances"),
+    "cache_sizes": ("pipeline.upkeep", "cache_sizes"),
+    "clear_cache": ("pipeline.upkeep", "clear_cache"),
+    "predict_each": ("pipeline.predict", "predict_each"),
     "load": ("io.model_file", "load_model"),
     "save": ("io.model_file", "save_model"),
 }

@@ -1,12 +1,10 @@
 """The `evjax` command: arguments in, one pipeline call, a message out."""
 
 import argparse
-import atexit
-import gc
 import logging
-import os
 import signal
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -36,17 +34,10 @@ def _config(args: Arguments) -> "ConfigDict":
 
 
 def _runtime(args: Arguments) -> dict[str, Any]:
-    """Also keeps compiled code in the cache. Such settings are global to JAX, so only the command makes them."""
-    from evjax.io.cache import cache_folder
+    from evjax.pipeline.upkeep import own_the_process
 
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder(args.cache) / "compiled"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    # On a GPU, autotuning may pick other kernels in each process, and one seed would give different bits.
-    os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0")
-    # The imports to come make many objects that live to the end, so sweeping them again and again is wasted time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    return {"cache": args.cache, "workers": args.workers}
+    own_the_process(args.cache)
+    return {"cache": args.cache, "workers": args.workers, "cluster": args.cluster}
 
 
 def _demo(args: Arguments) -> int:
@@ -73,16 +64,17 @@ def _train(args: Arguments) -> int:
     )
     own = sum(video.is_target for video in model.videos)
     counts = f"{own:,} target and {len(model.videos) - own:,} source videos"
-    print(f"Learned {', '.join(model.events)} from {counts}. Model: {args.out}")
+    skipped = f", and skipped {len(model.skipped):,} unreadable" if model.skipped else ""
+    print(f"Learned {', '.join(model.events)} from {counts}{skipped}. Model: {args.out}")
     return 0
 
 
 def _predict(args: Arguments) -> int:
     options = _runtime(args)
-    predictions = evjax.predict(args.model, *args.sets, out=args.out, timeline=args.timeline or False, **options)
-    total = len(predictions.clips)
-    print(f"Scored {total - len(predictions.unreadable):,} of {total:,} videos. Predictions: {args.out}")
-    return 1 if predictions.unreadable else 0
+    verdicts = evjax.predict_each(args.model, *args.sets, out=args.out, timeline=args.timeline or False, **options)
+    read = Counter(not verdict.unreadable for verdict in verdicts)
+    print(f"Scored {read[True]:,} of {read.total():,} videos. Predictions: {args.out}")
+    return 1 if read[False] else 0
 
 
 def _evaluate(args: Arguments) -> int:
@@ -123,6 +115,16 @@ def _suggest(args: Arguments) -> int:
     return 0
 
 
+def _cache(args: Arguments) -> int:
+    folder, sizes = evjax.cache_sizes(args.cache)
+    for kind, size in sizes.items():
+        print(f"{kind:14}{size / 1e6:12,.1f} MB")
+    if args.clear:
+        evjax.clear_cache(args.cache)
+    print(f"{'Cleared' if args.clear else 'In all':14}{sum(sizes.values()) / 1e6:12,.1f} MB in {folder}")
+    return 0
+
+
 def _configs(args: Arguments) -> int:
     args.config = args.name or args.config
     if args.config is None and not args.settings:
@@ -157,6 +159,8 @@ def _parser() -> _Parser:
             sub.add_argument("--config", default=default, metavar="NAME|FILE", help=hint)
         if job is not _configs:
             sub.add_argument("--cache", metavar="DIR", help="default: $EVJAX_CACHE, or else ~/.cache/evjax")
+        if job not in (_configs, _cache):
+            sub.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler, whose workers do the reading")
             sub.add_argument("--workers", type=int, metavar="N", help="processes that read videos; default: one a core")
         return sub.add_argument
 
@@ -203,6 +207,9 @@ def _parser() -> _Parser:
     add("set", metavar="SET")
     add("--count", type=int, default=10, metavar="N", help="default: %(default)s")
     add("--out", required=True, metavar="CSV", help="a list whose label column is left for you to fill")
+
+    add = command(_cache, "Show how much room the cache takes.")
+    add("--clear", action="store_true", help="and delete it; models do not need it")
 
     add = command(_configs, "List the presets, or show the value and meaning of each setting in one.", learns=True)
     add("name", nargs="?", metavar="NAME", help="a preset or a config file")

@@ -8,12 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 BACKGROUND = "background"  # The label that means none of the events.
+SKIPPED = "skipped "  # Begins the warning about a video that training went without.
 
 # Each video's encoding, [volumes, dim] or [volumes, blocks, dim], by channel: one feature at one pyramid level.
 Channels = Mapping[str, Sequence[np.ndarray]]
 
 
-@dataclass(frozen=True)
+def clock(seconds: float) -> str:
+    """
+    >>> clock(65.4)
+    '1:05'
+    """
+    return "{}:{:02}".format(*divmod(round(seconds), 60))
+
+
+@dataclass(frozen=True, slots=True)
 class Clip:
     """A video, or a span of one."""
 
@@ -51,7 +60,7 @@ class Segment(NamedTuple):
 @dataclass(frozen=True)
 class VideoSet:
     name: str  # As the user gave it, for messages.
-    clips: tuple[Clip, ...]
+    clips: Sequence[Clip]
     empty_folders: tuple[str, ...] = ()  # Events that a sub-folder names, though it holds no video.
     concept_names: tuple[str, ...] = ()  # Of the columns of ready concept scores.
 
@@ -151,8 +160,26 @@ class Model:
     warnings: tuple[str, ...]  # What training told the user.
 
     @property
+    def skipped(self) -> list[str]:
+        """The videos that training could not read, each with its cause."""
+        return [line.removeprefix(SKIPPED) for line in self.warnings if line.startswith(SKIPPED)]
+
+    @property
     def knows_background(self) -> bool:
         return any(BACKGROUND in video.labels for video in self.videos)
+
+
+class Verdict(NamedTuple):
+    """What a model makes of one video."""
+
+    clip: Clip
+    events: tuple[str, ...]
+    scores: np.ndarray  # [events]; higher is likelier. NaN if the video could not be read.
+    label: str = ""  # The likeliest event, or `background`.
+    unreadable: str = ""  # The file and the cause, if it could not be read.
+    warning: str | None = None  # Of damage that was read past.
+    evidence: tuple[Segment, ...] | None = None  # With concepts: those that support the label.
+    timeline: tuple[Segment, ...] = ()  # On request: what happens when.
 
 
 @dataclass(frozen=True)
@@ -165,6 +192,18 @@ class Predictions:
     evidence: tuple[tuple[Segment, ...], ...] = ()  # With concepts: for each clip, those that support its label.
     timelines: tuple[tuple[Segment, ...], ...] = ()  # On request: for each clip, what happens when.
 
+    @classmethod
+    def of(cls, verdicts: Sequence[Verdict], timelines: bool = False) -> "Predictions":
+        return cls(
+            verdicts[0].events,
+            tuple(each.clip for each in verdicts),
+            np.array([each.scores for each in verdicts]),
+            tuple(each.label for each in verdicts),
+            tuple(each.unreadable for each in verdicts if each.unreadable),
+            tuple(each.evidence for each in verdicts if each.evidence is not None),
+            tuple(each.timeline for each in verdicts if timelines),
+        )
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -174,6 +213,7 @@ class Evaluation:
     ap: Mapping[str, float]  # Average precision, for each event that occurs in the set.
     classes: tuple[str, ...]  # The events, and `background` where it occurs.
     confusion: np.ndarray  # [true class, predicted class] counts.
+    overlap: tuple[str, ...] = ()  # The videos that share their content or a group with the training set.
 
 
 @dataclass(frozen=True)

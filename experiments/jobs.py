@@ -35,7 +35,7 @@ def row(name: str, *words: object, decoded: Sequence[Path] = ()) -> None:
 
 def time_task(task: Path, model: Path, folder: Path) -> None:
     source, target, tests = (task / f"{name}.csv" for name in ("source", "target0", "test0"))
-    others, own, unseen = (read_set(each).clips for each in (source, target, tests))
+    others, own, unseen = (list(read_set(each).clips) for each in (source, target, tests))
     cache = "--cache", folder / "cache"
     learn = "--config", CONFIG.value, "--source", source, *cache
     train = ["train", *learn, "--out", model]

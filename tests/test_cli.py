@@ -1,32 +1,20 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 
-
-def evjax(*words, python=()):
-    command = [sys.executable, *python, "-m", "evjax.cli", *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
-
-
-def refusal(*words):
-    result = evjax(*words)
-    assert result.returncode == 2, result.stderr
-    (line,) = result.stderr.splitlines()
-    return line
+from tests.commands import SMALL, refusal, run
 
 
 def test_train_predict_and_evaluate(sets, tmp_path):
-    model, small = tmp_path / "model.evjax", ["--config.motion.height=96", "--config.motion.encoding.gaussians", "4"]
-    trained = evjax("train", "--target", sets.target, "--source", sets.source, "--out", model, *small)
+    model = tmp_path / "model.evjax"
+    trained = run("train", "--target", sets.target, "--source", sets.source, "--out", model, *SMALL)
     assert trained.returncode == 0
     assert all(line.endswith(" left") for line in trained.stderr.splitlines())
 
     (tmp_path / "broken.mp4").write_text("not a video")
     videos = [tmp_path / "broken.mp4", sets.test / "rise" / "1.mp4", tmp_path / "gone.mp4"]
-    predicted = evjax("predict", model, *videos, "--out", tmp_path / "p.csv")
+    predicted = run("predict", model, *videos, "--out", tmp_path / "p.csv")
     assert predicted.returncode == 1
     assert [str(video) in predicted.stderr for video in videos] == [True, False, True]
     rows = [line.split(",") for line in (tmp_path / "p.csv").read_text().splitlines()[1:]]
@@ -36,20 +24,20 @@ def test_train_predict_and_evaluate(sets, tmp_path):
         (str(videos[2]), "", False),
     ]
 
-    assert evjax("evaluate", model, sets.test, "--out", tmp_path / "results").returncode == 0
+    assert run("evaluate", model, sets.test, "--out", tmp_path / "results").returncode == 0
     assert json.loads((tmp_path / "results" / "metrics.json").read_text())["map"] > 0.95
 
 
 @pytest.mark.parametrize("words", [["--help"], ["configs"], ["train", "--target=a", "--out=b", "--config.svm.cc=1"]])
 def test_help_and_typos_do_not_wait_for_jax(words):
-    imported = [line.split("|")[-1].strip() for line in evjax(*words, python=["-X", "importtime"]).stderr.splitlines()]
+    imported = [line.split("|")[-1].strip() for line in run(*words, python=["-X", "importtime"]).stderr.splitlines()]
     assert "absl.app" in imported
     assert "jax" not in imported
 
 
 def test_configs_shows_values_and_meanings():
-    assert "default" in evjax("configs").stdout
-    (line,) = (line for line in evjax("configs", "default", "--config.svm.c=3").stdout.splitlines() if "svm.c " in line)
+    assert "default" in run("configs").stdout
+    (line,) = (line for line in run("configs", "default", "--config.svm.c=3").stdout.splitlines() if "svm.c " in line)
     assert line.split()[:4] == ["svm.c", "=", "3.0", "Cost"]
 
 
@@ -79,9 +67,35 @@ def test_a_bad_set_gets_one_line_before_any_extraction(sets, model_file, tmp_pat
     assert "'jump' has no training video" in refusal("train", "--target", own, *options)
 
     (own / "jump" / "empty.mp4").touch()
-    assert "empty.mp4" in refusal("train", "--target", own, "--source", own, *options)
+    assert "empty.mp4" in refusal("train", "--target", own, *options)
     assert not (tmp_path / "cache" / "descriptors").exists()
 
 
 def test_an_output_never_replaces_an_input(model_file, sets):
     assert "is an input" in refusal("predict", model_file, sets.test, "--out", model_file)
+
+
+def test_the_cache_can_be_seen_and_cleared_without_harm_to_other_files(sets, tmp_path):
+    assert run("extract", sets.target, "--cache", tmp_path).returncode == 0
+    size = sum(path.stat().st_size for path in tmp_path.rglob("*.zip"))
+    others = [tmp_path / "notes.txt", tmp_path / "descriptors" / "mine.zip"]
+    for path in others:
+        path.write_text("mine")
+    assert f"descriptors {size / 1e6:.1f} MB" in " ".join(run("cache", "--cache", tmp_path).stdout.split())
+    assert run("cache", "--clear", "--cache", tmp_path).returncode == 0
+    assert sorted(path for path in tmp_path.rglob("*") if path.is_file()) == sorted(others)
+
+
+def test_one_run_names_every_unreadable_file(sets, tmp_path):
+    own, web = (shutil.copytree(each, tmp_path / each.name) for each in (sets.target, sets.source))
+    (web / "rise" / "page.mp4").write_text("<html>")
+    (web / "sink" / "copy.mp4").write_text("<html>")
+    trained = run("train", "--target", own, "--source", web, "--out", tmp_path / "m", *SMALL)
+    assert "skipped 2 unreadable" in trained.stdout
+
+    (own / "rise" / "empty.mp4").touch()
+    (own / "sink" / "text.mp4").write_text("words")
+    refused = run("train", "--target", own, "--source", web, "--out", tmp_path / "m", *SMALL)
+    assert refused.returncode == 2
+    for result, names in ((trained, ["page", "copy"]), (refused, ["page", "copy", "empty", "text"])):
+        assert all(f"{name}.mp4: " in result.stderr for name in names)

@@ -1,17 +1,24 @@
 """Zip files of named arrays and one JSON header. They hold no code, and every member has a checksum."""
 
 import json
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from tokenize import TokenError
+from typing import IO, Any, BinaryIO, Self
 
 import numpy as np
 
 # What reading a damaged or foreign file can raise.
-DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, KeyError, ValueError, NotImplementedError, RuntimeError)
+DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, OSError, EOFError, KeyError, ValueError, RuntimeError)
 _HEADER = "header.json"
+
+
+def _array_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    is_first_version = np.lib.format.read_magic(member) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0)(member)
 
 
 class ArchiveWriter:
@@ -55,6 +62,26 @@ class Archive(Mapping[str, np.ndarray]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+    def layout(self, name: str) -> tuple[tuple[int, ...], np.dtype]:
+        """An array's shape and type, without reading it."""
+        with self._zip.open(f"{name}.npy") as member:
+            shape, _, dtype = _array_header(member)
+        return shape, dtype
+
+    def blocks(self, name: str, rows: int) -> Iterator[np.ndarray]:
+        """An array of numbers, so many rows at a time."""
+        with self._zip.open(f"{name}.npy") as member:
+            (count, *shape), by_column, dtype = _array_header(member)
+            whole = self[name] if by_column else None  # Its rows are not stored one after another.
+            for first in range(0, count, rows):
+                if whole is None:
+                    size = min(rows, count - first)
+                    yield np.frombuffer(member.read(size * math.prod(shape) * dtype.itemsize), dtype).reshape(
+                        size, *shape
+                    )
+                else:
+                    yield whole[first : first + rows]
 
     def header(self) -> dict[str, Any]:
         return json.loads(self._zip.read(_HEADER))

@@ -3,11 +3,15 @@
 import contextlib
 import os
 import secrets
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from evjax.errors import UserError
+
+PARTIAL = ".evjax-*.partial"  # A file that is being written, or was when its process was killed.
 
 
 @contextlib.contextmanager
@@ -25,7 +29,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     Without `durable`, a power cut may leave it damaged, which suits files that are checked and can be remade.
     """
     final = path.resolve()  # Writes through a symbolic link, as `open` would.
-    partial = final.with_name(f".evjax-{secrets.token_hex(6)}.partial")
+    partial = final.with_name(PARTIAL.replace("*", secrets.token_hex(6)))
     with _blamed_on(path):
         final.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -39,13 +43,45 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
 
 
-def write_files(contents: Mapping[Path, bytes]) -> None:
+class Spool:
+    """Holds an output while it grows, in a file with no name, of which a kill leaves nothing."""
+
+    def __init__(self, path: Path, beginning: bytes) -> None:
+        self._path = path
+        with _blamed_on(path):
+            self._file = tempfile.TemporaryFile(dir=_nearest_folder(path), buffering=0)  # noqa: SIM115
+        self.write(beginning)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def write(self, content: bytes) -> None:
+        with _blamed_on(self._path):
+            while content:
+                content = content[self._file.write(content) :]
+
+    def copy_to(self, file: BinaryIO) -> None:
+        self._file.seek(0)
+        shutil.copyfileobj(self._file, file)
+
+
+def write_files(contents: Mapping[Path, bytes | Spool]) -> None:
     """Replaces no file until all are written."""
     with contextlib.ExitStack() as stack:
         for path, content in contents.items():
             file = stack.enter_context(replacing(path))
-            file.write(content)
+            if isinstance(content, Spool):
+                content.copy_to(file)
+            else:
+                file.write(content)
             file.flush()
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(parent for parent in path.resolve().parents if parent.exists())
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -56,7 +92,7 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
                 raise UserError(f"{path}: is {'a folder' if path.is_dir() else 'not a plain file'}; name a file")
             if any(given.exists() and path.samefile(given) for given in inputs):
                 raise UserError(f"{path}: is an input of this run; write the output somewhere else")
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        folder = _nearest_folder(path)
         if not folder.is_dir():
             raise UserError(f"{path}: cannot be written: {folder} is not a folder")
         if not os.access(folder, os.W_OK):

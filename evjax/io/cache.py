@@ -3,8 +3,10 @@
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import json
 import os
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from evjax.errors import UserError
 from evjax.io.archive import DAMAGE, Archive, ArchiveWriter
-from evjax.io.atomic import replacing
+from evjax.io.atomic import PARTIAL, replacing
+
+COMPILED = "compiled"  # JAX's own entries.
+KINDS = ("descriptors", "embeddings", "vocabularies", "encodings", "windows", "distances", "runs", COMPILED)
 
 
 def cache_folder(given: str | Path | None = None) -> Path:
@@ -53,6 +59,15 @@ class Entry:
             return None
 
     @contextlib.contextmanager
+    def reading(self) -> Iterator[Archive]:
+        """For an entry that was sound a moment ago."""
+        try:
+            with Archive(self.path) as archive:
+                yield archive
+        except DAMAGE:
+            raise UserError(f"{self.path}: this part of the cache went away during the run; run it again") from None
+
+    @contextlib.contextmanager
     def writing(self) -> Iterator[ArchiveWriter]:
         with replacing(self.path, durable=False) as file, ArchiveWriter(file) as writer:
             yield writer
@@ -76,7 +91,7 @@ class Entry:
                     writer.add({f"{header['count']}/{name}": array for name, array in arrays.items()})
                     header = {"count": header["count"] + 1, "names": list(arrays)}
                 writer.add_header(header)
-        with Archive(self.path) as archive:
+        with self.reading() as archive:
             for number in range(header["count"]):
                 yield {name: archive[f"{number}/{name}"] for name in header["names"]}
 
@@ -86,5 +101,23 @@ class Cache:
     folder: Path
 
     def entry(self, kind: str, *ingredients: Any) -> Entry:
+        assert kind in KINDS
         key = digest(*ingredients)
         return Entry(self.folder / kind / key[:2] / f"{key}.zip")
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """The place for a file that lasts as long as the block."""
+        path = self.entry("runs", secrets.token_hex()).path
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+    def files(self) -> Iterator[tuple[str, Path]]:
+        """Each file that evjax wrote, and its kind. The folder may hold other things too."""
+        hexadecimal = "[0-9a-f]"
+        patterns = [f"*/{hexadecimal * 2}/{name}" for name in (f"{hexadecimal * 32}.zip", PARTIAL)]
+        for path in itertools.chain.from_iterable(map(self.folder.glob, [*patterns, f"{COMPILED}/*-cache"])):
+            if (kind := path.relative_to(self.folder).parts[0]) in KINDS:
+                yield kind, path

@@ -1,65 +1,117 @@
 """Reads a set of ready features from an .npz file."""
 
+import contextlib
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from evjax.errors import UserError
 from evjax.io.archive import DAMAGE, Archive
+from evjax.io.cache import digest
 from evjax.records import Clip, VideoSet
 
 _PREFIX = "features_"
+_ROWS = 512  # Read at once.
 
 
-def read_ready(path: Path, name: str, *, labels: bool) -> VideoSet:
-    """One clip for each row of the `features_<name>` arrays. Rows of one `id` are one clip with several labels."""
-    arrays = {}
+@contextlib.contextmanager
+def _opened(path: Path, name: str) -> Iterator[Archive]:
     try:
         with Archive(path) as archive:
-            for key in archive:
-                if key.startswith(_PREFIX) or key in ("id", "group", "concepts") or (labels and key == "label"):
-                    arrays[key] = archive[key]
-    except DAMAGE as error:
-        if "allow_pickle" in str(error):
-            raise UserError(f"{name}: {key} holds Python objects; save text as np.array(values, dtype=str)") from None
+            yield archive
+    except DAMAGE:
         raise UserError(f"{name}: not an .npz file, or a damaged one") from None
 
-    features = {
-        key.removeprefix(_PREFIX): _volumes(arrays[key], f"{name}: {key}")
-        for key in sorted(arrays)
-        if key.startswith(_PREFIX)
-    }
+
+def read_ready(path: Path, name: str, *, labels: bool, most: int) -> VideoSet:
+    """One clip for each row of the `features_<name>` arrays. Rows of one `id` are one clip with several labels.
+
+    Without `labels`, the features stay in the file, and are read as the clips are gone through.
+    """
+    with _opened(path, name) as archive:
+        columns = [key for key in archive if key in ("id", "group", "concepts") or (labels and key == "label")]
+        features = sorted(key for key in archive if key.startswith(_PREFIX))
+        layouts = {key: archive.layout(key) for key in (*features, *columns)}
+        count = _checked_count(name, layouts, features, most)
+        texts = {key: _texts(archive[key]) for key in columns}
+    concepts = tuple(texts.pop("concepts", ()))
+    if concepts and layouts.get(f"{_PREFIX}concepts", [(0,)])[0][-1] != len(set(concepts)):
+        raise UserError(f"{name}: concepts must hold one distinct name for each column of {_PREFIX}concepts")
+    clips = _Clips(path, name, features, {key: texts.get(key) or [""] * count for key in ("id", "group", "label")})
+    return VideoSet(name, tuple(clips) if labels else clips, concept_names=concepts)
+
+
+def _checked_count(
+    name: str, layouts: Mapping[str, tuple[tuple[int, ...], np.dtype]], features: Sequence[str], most: int
+) -> int:
     if not features:
         raise UserError(f"{name}: it has no array named {_PREFIX}<name>")
-    concepts = tuple(_texts(arrays.pop("concepts", np.empty(0))))
-    if concepts and features.get("concepts", np.empty(0)).shape[-1] != len(set(concepts)):
-        raise UserError(f"{name}: concepts must hold one distinct name for each column of {_PREFIX}concepts")
-    count = len(next(iter(features.values())))
-    for key, array in arrays.items():
-        if array.shape[:1] != (count,) or (not key.startswith(_PREFIX) and array.size != count):
-            raise UserError(f"{name}: {key} has the shape {array.shape}, but there are {count} videos")
-
-    ids, groups, events = (_texts(arrays.get(key, np.full(count, ""))) for key in ("id", "group", "label"))
-    clips: dict[str, Clip] = {}
-    for row, (given, group, event) in enumerate(zip(ids, groups, events, strict=True)):
-        video, own = given or str(row), {key: array[row] for key, array in features.items()}
-        first = clips.get(video)
-        if first and not all(np.array_equal(first.features[key], own[key]) for key in own):
-            raise UserError(f"{name}: the id {video!r} is on two rows with different features")
-        known = (*(first.labels if first else ()), *([event] if event else []))
-        clips[video] = Clip(video, path, known, group or (first.group if first else ""), features=own)
-    if not clips:
+    rows = layouts[features[0]][0][:1]
+    for key, (shape, dtype) in layouts.items():
+        if dtype.hasobject:
+            raise UserError(f"{name}: {key} holds Python objects; save text as np.array(values, dtype=str)")
+        if key in features and (dtype.kind not in "biuf" or len(shape) not in (2, 3) or 0 in shape[1:]):
+            raise UserError(f"{name}: {key} must be numbers, [n, d] or [n, volumes, d], not {dtype} of shape {shape}")
+        if key != "concepts" and (shape[:1] != rows or (key not in features and np.prod(shape) != rows[0])):
+            raise UserError(f"{name}: {key} has the shape {shape}, but there are {rows[0]} videos")
+    if not rows[0]:
         raise UserError(f"{name}: it holds no videos")
-    return VideoSet(name, tuple(clips.values()), concept_names=concepts)
+    if rows[0] > most:
+        raise UserError(f"{name}: it holds more than the limit of {most:,} videos; split it")
+    return rows[0]
 
 
-def _volumes(array: np.ndarray, what: str) -> np.ndarray:
-    if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or 0 in array.shape[1:]:
-        raise UserError(f"{what} must be numbers, [n, d] or [n, volumes, d], not {array.dtype} of shape {array.shape}")
-    unusable = ~(np.abs(array, dtype=np.float32) < 1e15).all(axis=tuple(range(1, array.ndim)))  # Squares must fit too.
-    if unusable.any():
-        raise UserError(f"{what} holds NaN, infinity or a number past 1e15, first in row {unusable.argmax()}")
-    return (array if array.ndim == 3 else array[:, None]).astype(np.float32, copy=False)
+class _Clips(Sequence[Clip]):
+    def __init__(self, path: Path, name: str, features: Sequence[str], texts: Mapping[str, list[str]]) -> None:
+        self._path, self._name, self._features = path, name, features
+        self._ids = [given or str(row) for row, given in enumerate(texts["id"])]
+        self._groups, self._labels = texts["group"], texts["label"]
+        self._later_rows: dict[str, list[int]] = {}  # Of the ids that repeat.
+        seen: set[str] = set()
+        for row, video in enumerate(self._ids):
+            if video in seen:
+                self._later_rows.setdefault(video, []).append(row)
+            seen.add(video)
+        self._count = len(seen)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(len(self))[index]
+        return tuple(self)[index] if isinstance(chosen, range) else next(itertools.islice(self, chosen, None))
+
+    def __iter__(self) -> Iterator[Clip]:
+        contents: dict[str, str] = {}
+        for row, (video, features) in enumerate(zip(self._ids, self._rows(), strict=True)):
+            rows = [row, *self._later_rows.get(video, ())]
+            if video in contents:
+                if contents[video] != digest(features):
+                    raise UserError(f"{self._name}: the id {video!r} is on two rows with different features")
+                continue
+            if len(rows) > 1:
+                contents[video] = digest(features)
+            labels, groups = (tuple(filter(None, map(each.__getitem__, rows))) for each in (self._labels, self._groups))
+            yield Clip(video, self._path, labels, groups[-1] if groups else "", features=features)
+
+    def _rows(self) -> Iterator[dict[str, np.ndarray]]:
+        names = [key.removeprefix(_PREFIX) for key in self._features]
+        with _opened(self._path, self._name) as archive:
+            blocks = zip(*(archive.blocks(key, _ROWS) for key in self._features), strict=True)
+            for first, arrays in zip(itertools.count(0, _ROWS), blocks):
+                volumes = [self._volumes(*each, first) for each in zip(self._features, arrays, strict=True)]
+                yield from (dict(zip(names, row, strict=True)) for row in zip(*volumes, strict=True))
+
+    def _volumes(self, key: str, block: np.ndarray, first: int) -> np.ndarray:
+        block = block if block.ndim == 3 else block[:, None]
+        unusable = ~(abs(block.astype(float)) < 1e15).all(axis=(1, 2))  # Squares must fit float32 too.
+        if unusable.any():
+            row = first + unusable.argmax()
+            raise UserError(f"{self._name}: {key} holds NaN, infinity or a number past 1e15, first in row {row}")
+        return block.astype(np.float32, copy=False)
 
 
 def _texts(array: np.ndarray) -> list[str]:

@@ -48,7 +48,8 @@ def read_set(location: str | Path, *, labels: bool = True, must_exist: bool = Tr
     if exists and found.is_dir():
         entries = _folder_entries(name, found, labels, locator)
     elif extension == ".npz":
-        return unify_labels([read_ready(found, name, labels=labels)])[0]
+        ready = read_ready(found, name, labels=labels, most=MAX_CLIPS)
+        return unify_labels([ready])[0] if labels else ready
     elif extension in _WORKBOOK_EXTENSIONS:
         raise UserError(f'{name}: a workbook cannot be read; save it as "CSV UTF-8"')
     elif extension in _LIST_EXTENSIONS:

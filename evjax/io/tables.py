@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from evjax.errors import UserError
 
@@ -82,13 +82,14 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         yield row
 
 
-def write_table(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """Writes a CSV to a file opened with `newline=""`. None is an empty cell.
+def rows_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+    """Rows of a CSV. None is an empty cell.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` takes off again.
     """
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerows(map(_guard, row) for row in itertools.chain([header], rows))
+    text = io.StringIO(newline="")
+    csv.writer(text, lineterminator="\n").writerows(map(_guard, row) for row in rows)
+    return text.getvalue().encode(errors="surrogateescape")  # A file's name need not be valid Unicode.
 
 
 @functools.lru_cache(maxsize=4096)  # Long lists repeat their times.
@@ -105,9 +106,7 @@ def _parse_time(text: str) -> float | None:
 
 
 def table_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO(newline="")
-    write_table(text, header, rows)
-    return text.getvalue().encode(errors="surrogateescape")  # A file's name need not be valid Unicode.
+    return rows_bytes(itertools.chain([header], rows))
 
 
 def _guard(value: object) -> str:

@@ -8,10 +8,11 @@ import numpy as np
 from evjax.config.settings import Settings
 from evjax.methods.padding import TrainingSet, pad, training_set
 from evjax.methods.results import bank_classifier, svm_warnings
-from evjax.ops.amkl import fit_amkl, prelearn
+from evjax.ops.amkl import Prelearned, fit_amkl, prelearn
 from evjax.ops.amkl_exact import fit_amkl_exact
 from evjax.ops.amkl_objective import Amkl
 from evjax.ops.kernels import bank_size, domain_mismatch, kernel_widths
+from evjax.ops.sharding import over_devices
 from evjax.ops.svm import Svms
 from evjax.records import Fit, Problem
 
@@ -25,7 +26,15 @@ def amkl(problem: Problem, settings: Settings) -> Fit:
     gamma = kernel_widths(pooled.distances, pooled.mask)
     mismatch = _mismatch(problem, gamma)
     outputs, prelearned = jax.device_get(
-        prelearn(pooled.distances, gamma, pooled.y, svm.c, tol=svm.tol, max_steps=svm.max_steps)
+        over_devices(
+            prelearn,
+            {"y": 0},
+            Prelearned._make((0, 1)),
+            distances=pooled.distances,
+            gamma=gamma,
+            y=pooled.y,
+            **vars(svm),
+        )
     )
     lenders = _lenders(len(pooled.y), settings)
     priors = outputs[lenders].swapaxes(1, 2).reshape(*pooled.y.shape, -1)
@@ -80,13 +89,15 @@ def _learn(
         columns = _lenders(len(pooled.y), settings).shape[1] * len(gamma)
         priors = np.zeros((*pooled.y.shape, columns), np.float32)
     solve, steps = _SOLVERS[settings.amkl.solver]
-    learned = solve(
-        pooled.distances,
-        gamma,
-        pooled.y,
-        mismatch,
-        priors,
-        settings.svm.c,
+    learned = over_devices(
+        solve,
+        {"y": 0, "priors": 0},
+        distances=pooled.distances,
+        gamma=gamma,
+        y=pooled.y,
+        mismatch=mismatch,
+        priors=priors,
+        c=settings.svm.c,
         prior_cost=settings.amkl.prior_cost,
         theta=settings.amkl.theta,
         max_steps=steps * settings.amkl.max_steps,

@@ -9,6 +9,7 @@ from evjax.config.settings import Settings
 from evjax.methods.padding import TrainingSet, pad, training_set
 from evjax.methods.results import bank_classifier, svm_warnings
 from evjax.ops.kernels import kernel_widths
+from evjax.ops.sharding import over_devices
 from evjax.ops.svm import Svms, fit_bank_svms
 from evjax.records import Fit, Problem
 
@@ -53,9 +54,8 @@ def asvm(problem: Problem, settings: Settings) -> Fit:
 
 def bank_svms(videos: TrainingSet, gamma: jax.Array, settings: Settings, **options: np.ndarray) -> Svms:
     """`fit_bank_svms` as the settings ask, with its result on the host."""
-    svm = settings.svm
-    svms = fit_bank_svms(videos.distances, gamma, videos.y, svm.c, tol=svm.tol, max_steps=svm.max_steps, **options)
-    return jax.device_get(svms)
+    problems = {"distances": videos.distances, "gamma": gamma, "y": videos.y, **options}
+    return jax.device_get(over_devices(fit_bank_svms, {"y": 0, "offset": 1}, 1, **problems, **vars(settings.svm)))
 
 
 def _average(problem: Problem, gamma: jax.Array, svms: Svms, videos: np.ndarray | None = None) -> Fit:

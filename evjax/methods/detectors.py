@@ -12,6 +12,7 @@ from evjax.config.settings import Settings
 from evjax.methods.padding import pad
 from evjax.methods.results import svm_warnings
 from evjax.methods.scoring import as_chances, event_scores, sigmoid, softmax
+from evjax.ops.sharding import over_devices
 from evjax.records import Classifier, Mention
 
 FOLDS = 5
@@ -75,6 +76,11 @@ def _mixed_kernel(distances: np.ndarray, channels: Sequence[str], gamma: np.ndar
     return pad(kernel, 2), weights[:, None, None]
 
 
+def _fit_svms(kernel: np.ndarray, y: np.ndarray, settings: Settings) -> ops.Svms:
+    options = vars(settings.svm) | {"c": _COST}
+    return jax.device_get(over_devices(ops.fit_svm, {"y": 0}, 1, kernels=kernel[None], y=pad(y), **options))
+
+
 def fit_detectors(distances: np.ndarray, channels: Sequence[str], windows: Windows, settings: Settings) -> Detectors:
     """The classifier has `(FOLDS + 1) * concepts` outputs: those that each fold was kept from, then the final ones."""
     concepts, n = windows.y.shape
@@ -83,8 +89,7 @@ def fit_detectors(distances: np.ndarray, channels: Sequence[str], windows: Windo
     held_out = np.arange(FOLDS + 1)[:, None, None] == windows.fold
 
     def fit(y: np.ndarray) -> tuple[ops.Svms, np.ndarray]:
-        labels, svm = np.where(held_out, 0, y).reshape(-1, n), settings.svm
-        svms = jax.device_get(ops.fit_svm(kernel[None], pad(labels), _COST, tol=svm.tol, max_steps=svm.max_steps))
+        svms = _fit_svms(kernel, np.where(held_out, 0, y).reshape(-1, n), settings)
         return svms, (svms.decision[0, :, :n].reshape(-1, concepts, n) * held_out).sum(0)
 
     y = windows.y
@@ -123,9 +128,9 @@ def relearn(
     first: Detectors, distances: np.ndarray, channels: Sequence[str], guesses: np.ndarray, settings: Settings
 ) -> Detectors:
     """The mean of the first detectors and of new ones, which learn from guessed windows too. Those come last."""
-    old, y, svm = final(first), np.hstack([first.y, guesses]), settings.svm
+    old, y = final(first), np.hstack([first.y, guesses])
     kernel, weights = _mixed_kernel(distances, channels, old.gamma)
-    svms = jax.device_get(ops.fit_svm(kernel[None], pad(y), _COST, tol=svm.tol, max_steps=svm.max_steps))
+    svms = _fit_svms(kernel, y, settings)
     slope, offset = first.sigmoid
     coef = slope * weights * svms.coef[:, :, : y.shape[1]]
     coef[:, :, : first.y.shape[1]] += old.coef

@@ -19,6 +19,7 @@ from evjax.records import Problem
 _SPARSITIES = (1.0, 2.0)
 _PULLS = (16.0, 4.0)
 _FOLDS = 4
+_MOST_JUDGES = 2000  # Videos on which the weights are chosen.
 
 
 class ScoredVideos(NamedTuple):
@@ -102,6 +103,8 @@ def choose_weights(videos: ScoredVideos, settings: Settings) -> tuple[float, flo
     pulls = ((concepts.pull,) if concepts.pull else _PULLS) if is_constrained else (0.0,)
     candidates = list(itertools.product((concepts.sparsity,) if concepts.sparsity else _SPARSITIES, pulls))
     if len(candidates) > 1:
+        rows = np.sort(np.random.default_rng(settings.seed).permutation(len(videos.groups))[:_MOST_JUDGES])
+        videos = ScoredVideos(videos.scores[rows], videos.presence[rows], videos.labels[:, rows], videos.groups[rows])
         candidates.sort(key=lambda weights: -round(_held_out_map(videos, weights, settings), 4))
     return candidates[0]
 

@@ -11,7 +11,7 @@ from evjax.pipeline.runtime import Runtime
 from evjax.pipeline.workers import probe_all
 from evjax.records import BACKGROUND, Clip, VideoSet
 
-MAX_LABELLED = 10_000  # Training holds the distances between all of them.
+MAX_LABELLED = 200_000  # A model holds the encodings of them all.
 
 
 def and_more(count: int) -> str:
@@ -44,13 +44,13 @@ def check_learnable(name: str, clips: Sequence[Clip], events: Sequence[str]) -> 
             )
 
 
-def checked_events(source: VideoSet | None, target: VideoSet) -> tuple[str, ...]:
+def checked_events(source: VideoSet | None, target: VideoSet, most: int = MAX_LABELLED) -> tuple[str, ...]:
     """The events of both domains."""
     clips = (*(source.clips if source else ()), *target.clips)
-    if len(clips) > MAX_LABELLED:
+    if len(clips) > most:
         raise UserError(
-            f"{(source or target).name}: {len(clips):,} labelled videos are past the limit of {MAX_LABELLED:,}; "
-            "train on a sample of them"
+            f"{(source or target).name}: {len(clips):,} labelled videos are past the limit of {most:,}; "
+            "use a sample of them"
         )
     events = events_of(clips)
     for each in filter(None, (target, source)):
@@ -79,7 +79,8 @@ def check_same_kind(sets: Sequence[VideoSet], shapes: Mapping[str, tuple[int, ..
 
 
 def input_files(sets: Sequence[VideoSet]) -> list[Path]:
-    return [path for each in sets for path in (Path(each.name), *(clip.path for clip in each.clips))]
+    videos = (clip.path for each in sets if not each.clips[0].features for clip in each.clips)
+    return [*(Path(each.name) for each in sets), *dict.fromkeys(videos)]
 
 
 def located_clips(

@@ -27,6 +27,7 @@ from evjax.records import Comparison
 from evjax.report.comparison import comparison_figure, comparison_page
 
 OUTPUTS = ("metrics.json", "results.csv", "map.png", "report.html")
+_MAX_COMPARED = 10_000  # The rounds share the distances between all of them.
 
 
 def compare(
@@ -40,6 +41,7 @@ def compare(
     out: Location | None = None,
     cache: Location | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
 ) -> Comparison:
     """Runs the protocol of Duan et al.: each round labels a few target videos, and tests on the other groups.
 
@@ -53,12 +55,13 @@ def compare(
         out: A folder for `metrics.json`, `results.csv`, `map.png` and `report.html`.
         cache: As for `train`.
         workers: As for `train`.
+        cluster: As for `train`.
     """
-    settings, runtime = settings_of(config), Runtime.of(cache, workers)
+    settings, runtime = settings_of(config), Runtime.of(cache, workers, cluster)
     variants = method_variants(settings, methods)
     others, own = read_labelled(source, target)
     assert others
-    events = checked_events(others, own)
+    events = checked_events(others, own, _MAX_COMPARED)
     check_learnable(own.name, own.clips, events_of(own.clips))
     groups = numbered(clip.group or index for index, clip in enumerate(own.clips))
     draw_rounds(label_matrix([clip.labels for clip in own.clips], events), groups, events, shots, rounds, settings.seed)

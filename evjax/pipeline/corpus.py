@@ -16,10 +16,11 @@ from evjax.pipeline.checks import check_same_kind, located_clips, refuse, unopen
 from evjax.pipeline.describing import Described, Located
 from evjax.pipeline.embedding import embedding_features, identity
 from evjax.pipeline.encoding import VideoEncoder, Vocabularies, by_channel, fit_vocabularies
+from evjax.pipeline.extract import fill_cache
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Runtime
 from evjax.pipeline.workers import Outcome, describe_all
-from evjax.records import Channels, VideoSet
+from evjax.records import SKIPPED, Channels, VideoSet
 
 _VOCABULARY_VIDEOS = 200  # Vocabularies are fitted on this many, while the workers go on with the rest.
 MAX_UNLABELLED = 2000  # Distances grow with the square of this, and more adds little to a mean.
@@ -68,7 +69,7 @@ def encode_corpus(
         warnings.append(line)
 
     def skip(error: UnreadableVideo) -> None:
-        warn(f"skipped {error}")
+        warn(f"{SKIPPED}{error}")
 
     shapes = {name: volumes.shape for name, volumes in target.clips[0].features.items()}
     check_same_kind([each for each in (source, unlabeled) if each], shapes, target.name)
@@ -86,6 +87,8 @@ def encode_corpus(
     # Leaving the target out of the vocabularies keeps the cache valid when one more video is labelled.
     teachers = _shuffled(others or own + pile, settings.seed)
     queue = {video.identity: video for video in (*own, *teachers, *pile)}
+    if runtime.cluster and not shapes:
+        deque(fill_cache(list(queue.values()), settings, runtime), 0)
     found: dict[object, Outcome] = {}
 
     with contextlib.closing(describe_all(queue.values(), len(queue), settings, runtime)) as outcomes:

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 from evjax.io.atomic import check_writable
 from evjax.pipeline.demo_videos import write_sets
-from evjax.pipeline.evaluate import OUTPUTS, evaluate, write_evaluation
+from evjax.pipeline.evaluate import OUTPUTS, evaluate
 from evjax.pipeline.runtime import Config, Location, settings_of
 from evjax.pipeline.train import train
 from evjax.records import Evaluation
-from evjax.report.evaluation import evaluation_page
 
 
 class Demo(NamedTuple):
@@ -21,7 +20,7 @@ class Demo(NamedTuple):
 def demo(out: Location = "evjax-demo", *, config: Config = "default", **runtime: Any) -> Demo:
     """Renders two domains of videos into `out`, and learns from them with and without the source.
 
-    `runtime` takes the `cache` and `workers` of `train`.
+    `runtime` takes the `cache`, `workers` and `cluster` of `train`.
     """
     folder = Path(out)
     check_writable(folder / "model.evjax")
@@ -29,9 +28,7 @@ def demo(out: Location = "evjax-demo", *, config: Config = "default", **runtime:
     source, target, tests, annotation = write_sets(folder, settings.seed)
     concepts = annotation if settings.concepts.alone else None
     model = train(target, source, tests, concepts=concepts, config=config, out=folder / "model.evjax", **runtime)
-    adapted = evaluate(model, tests, **runtime)
     target_only = evaluate(train(target, concepts=concepts, config=config, **runtime), tests, **runtime)
 
     note = f"These videos are generated. Without the source, the MAP is {target_only.map:.1%}."
-    write_evaluation(adapted, evaluation_page(adapted, model, "the demo's test videos", note), folder)
-    return Demo(target_only, adapted, folder / OUTPUTS[-1])
+    return Demo(target_only, evaluate(model, tests, out=folder, note=note, **runtime), folder / OUTPUTS[-1])

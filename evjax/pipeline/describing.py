@@ -16,7 +16,7 @@ import numpy as np
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
 from evjax.features import FEATURES
-from evjax.io.archive import Archive, ArchiveWriter
+from evjax.io.archive import ArchiveWriter
 from evjax.io.cache import Cache, Entry, digest, file_digest
 from evjax.io.video import VideoReader
 from evjax.records import Clip, Descriptors
@@ -53,7 +53,7 @@ class Described:
         return self.located.clip
 
     def chunks(self, feature: str) -> Iterator[Descriptors]:
-        with Archive(self.located.entries[feature].path) as archive:
+        with self.located.entries[feature].reading() as archive:
             header = archive.header()
             for chunk in range(header["chunks"]):
                 parts = {part: archive[f"{chunk}/{part}"] for part in header["parts"]}
@@ -98,11 +98,17 @@ def locate(clip: Clip, settings: Settings, cache: Cache, content_of: Callable[[P
     return Located(clip, content, entries)
 
 
-def locate_each(clips: Iterable[Clip], settings: Settings, cache: Cache) -> Iterator[Located | UnreadableVideo]:
+def clip_of(given: Clip | Located) -> Clip:
+    return given.clip if isinstance(given, Located) else given
+
+
+def locate_each(
+    clips: Iterable[Clip | Located], settings: Settings, cache: Cache
+) -> Iterator[Located | UnreadableVideo]:
     content_of = functools.lru_cache(4096)(file_digest)  # Many spans may come from one long file.
     for clip in clips:
         try:
-            yield locate(clip, settings, cache, content_of)
+            yield clip if isinstance(clip, Located) else locate(clip, settings, cache, content_of)
         except UnreadableVideo as error:
             yield error
 

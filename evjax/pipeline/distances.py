@@ -14,17 +14,18 @@ import numpy as np
 from evjax import ops
 from evjax.config.settings import Pyramid
 from evjax.io.cache import Cache, digest
+from evjax.ops.sharding import over_devices, place
 from evjax.pipeline.progress import log, progress
 from evjax.records import Channels
 
-_ROWS, _COLUMNS = 32, 128  # Most videos in a tile.
+_TILE, _LARGE_TILE = (32, 128), (128, 1024)  # Most videos along each side; the second, against many videos.
 _VECTORS = 8  # A tile has fewer videos when each has more volumes or blocks than this.
 _VERSION = 1  # Part of the cache key: raise it with any change to the distances.
 
 
 class _Tile(NamedTuple):
     videos: list[int]
-    rank: int  # Of its first video, with the videos in the order of their tiles.
+    ranks: slice  # Its place, with the videos in the order of their tiles.
     values: jax.Array  # [size, volumes, dim], or [size, volumes, blocks, dim].
     weights: jax.Array | None  # [size, volumes, blocks]; 0 for padding.
 
@@ -35,18 +36,20 @@ def _padded_shape(encoding: np.ndarray) -> tuple[int, ...]:
     return volumes, *(1 << (count - 1).bit_length() for count in blocks), dim
 
 
-def _tiles(encodings: Sequence[np.ndarray], most: int) -> Iterator[_Tile]:
+def _tiles(encodings: Sequence[np.ndarray], most: int, *, split: bool) -> Iterator[_Tile]:
+    """With `split`, a tile has a share for each device; otherwise each device gets all of it."""
     shapes = list(map(_padded_shape, encodings))
-    rank = 0
+    rank, shares = 0, jax.local_device_count() if split else 1
     for shape, alike in itertools.groupby(sorted(range(len(shapes)), key=shapes.__getitem__), shapes.__getitem__):
-        size = min(max(most * _VECTORS // math.prod(shape[:-1]), 1), most)
+        size = shares * min(max(most * _VECTORS // math.prod(shape[:-1]), 1), most)
         while videos := list(itertools.islice(alike, size)):
             values, weights = np.zeros((size, *shape), encodings[0].dtype), np.zeros((size, *shape[:-1]), np.float32)
             # Repeated videos fill a short tile, so that solvers meet ordinary problems there.
             for slot, video in zip(range(size), itertools.cycle(videos)):
                 filled: Any = (slot, *map(slice, encodings[video].shape[:-1]))
                 values[filled], weights[filled] = encodings[video], 1
-            yield _Tile(videos, rank, *jax.device_put((values, weights if len(shape) == 3 else None)))
+            arrays = place((values, weights if len(shape) == 3 else None), 0 if split else None)
+            yield _Tile(videos, slice(rank, rank + len(videos)), *arrays)
             rank += len(videos)
 
 
@@ -58,44 +61,61 @@ def _count(channels: Channels) -> int:
     return len(next(iter(channels.values()), ()))
 
 
+def _between(x: _Tile, y: _Tile, metric: str, pyramid: Pyramid) -> tuple[jax.Array, jax.Array | None]:
+    arrays = {"x": x.values, "y": y.values, "a": x.weights, "b": y.weights}
+    return over_devices(_distances, {"x": 0, "a": 0}, **arrays, metric=metric, pyramid=pyramid)
+
+
+def _distances(
+    x: jax.Array, y: jax.Array, a: jax.Array | None, b: jax.Array | None, metric: Any, pyramid: Pyramid
+) -> tuple[jax.Array, jax.Array | None]:
+    """And whether each converged."""
+    matching: Any = "batched" if pyramid.solver == "batched" else "ott"
+    if metric != "emd":
+        return ops.pyramid_distances(x, y, metric=metric, aligned=pyramid.aligned, solver=matching), None
+    transport: Any = "ott" if pyramid.solver == "ott" else "batched"
+    found = ops.set_pyramid_distances(x, y, a, b, aligned=pyramid.aligned, solver=transport, matching=matching)
+    return found.distances, found.converged
+
+
 class Ruler:
     """Measures any videos against these."""
 
-    def __init__(self, channels: Channels, metrics: Mapping[str, Any], pyramid: Pyramid) -> None:
+    def __init__(self, channels: Channels, metrics: Mapping[str, str], pyramid: Pyramid) -> None:
         self._count, self._metrics, self._pyramid = _count(channels), metrics, pyramid
-        self._tiles = {channel: list(_tiles(encodings, _COLUMNS)) for channel, encodings in channels.items()}
+        self._sides = {
+            channel: _LARGE_TILE if self._count > _LARGE_TILE[1] and metrics[channel] != "emd" else _TILE
+            for channel in channels
+        }
+        self._tiles = {
+            channel: list(_tiles(encodings, self._sides[channel][1], split=False))
+            for channel, encodings in channels.items()
+        }
 
     def __call__(self, channels: Channels, *, same: bool = False, quiet: bool = False) -> np.ndarray:
         """[channels, videos, these]. When they are the `same` videos, only one triangle is computed."""
         distances = np.zeros((len(self._tiles), _count(channels), self._count), np.float32)
         for matrix, channel in zip(distances, self._tiles, strict=True):
-            strips = _tiles(channels[channel], _ROWS)
-            unsolved = 0
+            strips = _tiles(channels[channel], self._sides[channel][0], split=True)
+            order, unsolved = [], 0
             for rows in strips if quiet else progress(strips, len(matrix), f"Comparing {channel}", _size):
-                tiles = [tile for tile in self._tiles[channel] if not same or tile.rank + len(tile.videos) > rows.rank]
-                results = jax.device_get([self._between(rows, tile, self._metrics[channel]) for tile in tiles])
+                order += rows.videos
+                tiles = [tile for tile in self._tiles[channel] if not same or tile.ranks.stop > rows.ranks.start]
+                results = jax.device_get(
+                    [_between(rows, tile, self._metrics[channel], self._pyramid) for tile in tiles]
+                )
                 for tile, (values, converged) in zip(tiles, results, strict=True):
                     real = np.s_[: len(rows.videos), : len(tile.videos)]
-                    matrix[np.ix_(rows.videos, tile.videos)] = values[real]
+                    matrix[rows.ranks, tile.ranks] = values[real]
                     unsolved += 0 if converged is None else np.sum(~converged[real])
             if unsolved:
                 log.warning("%s: the earth mover's distance missed its tolerance for %d pairs", channel, unsolved)
             if same:
-                ranks = np.argsort([video for tile in self._tiles[channel] for video in tile.videos])
-                upper = np.where(ranks[:, None] < ranks, matrix, 0)
+                upper = np.triu(matrix, 1)
                 np.add(upper, upper.T, out=matrix)
+            if self._metrics[channel] == "emd":  # Only sets of blocks differ in shape, and so leave their order.
+                matrix[np.ix_(order, [video for tile in self._tiles[channel] for video in tile.videos])] = matrix.copy()
         return distances
-
-    def _between(self, x: _Tile, y: _Tile, metric: Any) -> tuple[jax.Array, jax.Array | None]:
-        aligned, solver = self._pyramid.aligned, self._pyramid.solver
-        matching: Any = "batched" if solver == "batched" else "ott"
-        if metric != "emd":
-            return ops.pyramid_distances(x.values, y.values, metric=metric, aligned=aligned, solver=matching), None
-        transport: Any = "ott" if solver == "ott" else "batched"
-        found = ops.set_pyramid_distances(
-            x.values, y.values, x.weights, y.weights, aligned=aligned, solver=transport, matching=matching
-        )
-        return found.distances, found.converged
 
 
 def all_distances(sets: Sequence[Channels], metrics: Mapping[str, str], pyramid: Pyramid, cache: Cache) -> np.ndarray:

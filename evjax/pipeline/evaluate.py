@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,17 @@ from evjax.config import to_settings
 from evjax.errors import UnreadableVideo, UserError, near_match
 from evjax.io.atomic import check_writable_in, write_files
 from evjax.io.sets import read_set, unify_labels
+from evjax.io.tables import table_bytes
 from evjax.methods.scoring import average_precisions
 from evjax.pipeline.checks import and_more, check_labelled, events_of, located_clips, refuse, unopenable
 from evjax.pipeline.describing import Located
-from evjax.pipeline.predict import as_model, check_fits, inputs, predictions_csv, score
+from evjax.pipeline.judging import judge
+from evjax.pipeline.predict import as_model, check_fits, inputs
+from evjax.pipeline.prediction_tables import PredictionTable
 from evjax.pipeline.progress import log
 from evjax.pipeline.runtime import Location, Runtime
 from evjax.pipeline.study import label_matrix
-from evjax.records import BACKGROUND, Evaluation, Model, Predictions, VideoSet
+from evjax.records import BACKGROUND, Evaluation, Model, Predictions, Verdict, VideoSet
 from evjax.report.evaluation import evaluation_page
 
 OUTPUTS = ("metrics.json", "predictions.csv", "report.html")
@@ -28,8 +32,10 @@ def evaluate(
     videos: Location,
     *,
     out: Location | None = None,
+    note: str = "",
     cache: Location | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
 ) -> Evaluation:
     """Measures a model on a labelled set.
 
@@ -37,10 +43,12 @@ def evaluate(
         model: A model, or its file.
         videos: A labelled folder or CSV list.
         out: A folder for `metrics.json`, `predictions.csv` and `report.html`.
+        note: A line of your own for the top of the report.
         cache: As for `train`.
         workers: As for `train`.
+        cluster: As for `train`.
     """
-    loaded, runtime = as_model(model), Runtime.of(cache, workers)
+    loaded, runtime = as_model(model), Runtime.of(cache, workers, cluster)
     (tests,) = unify_labels([read_set(videos)], loaded.events)
     check_fits(loaded, [tests])
     _check_events(loaded, tests)
@@ -49,12 +57,13 @@ def evaluate(
     errors: list[UnreadableVideo] = []
     located = located_clips(tests, to_settings(loaded.settings), runtime, errors.append)
     refuse(errors + unopenable(located, runtime))
-    _warn_of_overlap(loaded, tests, located)
-    predictions = score(loaded, tests.clips, located, runtime)
+    overlap = _overlap(loaded, tests, located)
+    verdicts = list(judge(loaded, located, len(located), runtime))
+    predictions = Predictions.of(verdicts)
     refuse(predictions.unreadable)
-    evaluation = measure(predictions)
+    evaluation = replace(measure(predictions), overlap=overlap)
     if out is not None:
-        write_evaluation(evaluation, evaluation_page(evaluation, loaded, tests.name), Path(out))
+        _write(evaluation, verdicts, loaded, evaluation_page(evaluation, loaded, tests.name, note), Path(out))
     return evaluation
 
 
@@ -68,16 +77,17 @@ def _check_events(model: Model, tests: VideoSet) -> None:
             raise UserError(f"{tests.name}: the event {event!r} had no training video{hint}")
 
 
-def _warn_of_overlap(model: Model, tests: VideoSet, located: Sequence[Located]) -> None:
+def _overlap(model: Model, tests: VideoSet, located: Sequence[Located]) -> tuple[str, ...]:
     contents = {video.content for video in model.videos}
-    groups = {video.group for video in model.videos if video.is_target} - {""}
-    if seen := [video.clip for video in located if video.content in contents or video.clip.group in groups]:
+    groups = {video.group for video in model.videos} - {""}
+    if seen := [video.clip.name for video in located if video.content in contents or video.clip.group in groups]:
         log.warning(
             "%s: %s%s shares a video or a group with the model's training set, which flatters these figures",
             tests.name,
-            seen[0].name,
+            seen[0],
             and_more(len(seen)),
         )
+    return tuple(seen)
 
 
 def measure(predictions: Predictions) -> Evaluation:
@@ -97,18 +107,20 @@ def measure(predictions: Predictions) -> Evaluation:
     return Evaluation(predictions, float(np.mean(list(ap.values()))), accuracy, ap, classes, confusion)
 
 
-def write_evaluation(evaluation: Evaluation, page: str, folder: Path) -> None:
+def _write(evaluation: Evaluation, verdicts: Sequence[Verdict], model: Model, page: str, folder: Path) -> None:
+    table = PredictionTable.of(model, evaluation.predictions.clips)
     metrics = {
         "map": evaluation.map,
         "accuracy": evaluation.accuracy,
         "ap": evaluation.ap,
         "videos": len(evaluation.predictions.clips),
+        "overlapping_videos": len(evaluation.overlap),
         "classes": evaluation.classes,
         "confusion": evaluation.confusion.tolist(),
     }
     contents = (
         json.dumps(metrics, indent=2).encode() + b"\n",
-        predictions_csv(evaluation.predictions),
+        table_bytes(table.header, (row for verdict in verdicts for row in table.rows(verdict))),
         page.encode(errors="replace"),
     )
     write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)})

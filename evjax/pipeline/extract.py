@@ -1,15 +1,20 @@
 """Fills the cache with descriptors, so that later jobs decode nothing."""
 
 import contextlib
+import functools
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
 from evjax.io.sets import read_set
-from evjax.pipeline.describing import locate_each
+from evjax.pipeline.cluster import spread
+from evjax.pipeline.describing import Described, Located, locate_each
 from evjax.pipeline.embedding import embedded, embedding_features
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
-from evjax.pipeline.workers import describe_all
+from evjax.pipeline.workers import Outcome, describe_all
+from evjax.records import Clip
 
 
 class Extracted(NamedTuple):
@@ -18,22 +23,36 @@ class Extracted(NamedTuple):
 
 
 def extract(
-    *sets: Location, config: Config = "default", cache: Location | None = None, workers: int | None = None
+    *sets: Location,
+    config: Config = "default",
+    cache: Location | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
 ) -> Extracted:
     """Extracts the config's features from every video of the sets. The other arguments are those of `train`."""
-    settings, runtime = settings_of(config), Runtime.of(cache, workers)
+    settings, runtime = settings_of(config), Runtime.of(cache, workers, cluster)
     clips = [clip for location in sets for clip in read_set(location, labels=False, must_exist=False).clips]
     unreadable = []
-    with contextlib.closing(
-        describe_all(locate_each(clips, settings, runtime.cache), len(clips), settings, runtime)
-    ) as outcomes:
-        for outcome in progress(outcomes, len(clips), "Reading videos"):
-            if isinstance(outcome, UnreadableVideo):
-                log.warning("%s", outcome)
-                unreadable.append(str(outcome))
-                continue
-            if outcome.warning:
-                log.warning("%s: %s", outcome.clip.path, outcome.warning)
-            for feature, model in embedding_features(settings).items() if outcome.located.entries else ():
-                next(embedded(outcome, feature, model, runtime.cache))
+    for outcome in fill_cache(clips, settings, runtime):
+        if isinstance(outcome, UnreadableVideo):
+            log.warning("%s", outcome)
+            unreadable.append(str(outcome))
+        elif outcome.warning:
+            log.warning("%s: %s", outcome.clip.path, outcome.warning)
     return Extracted(len(clips) - len(unreadable), tuple(unreadable))
+
+
+def fill_cache(clips: Sequence[Clip | Located], settings: Settings, runtime: Runtime) -> Iterator[Outcome]:
+    with contextlib.closing(spread(functools.partial(_extract, settings), clips, len(clips), runtime)) as outcomes:
+        yield from progress(outcomes, len(clips), "Reading videos")
+
+
+def _extract(settings: Settings, clips: Iterable[Clip | Located], count: int, runtime: Runtime) -> Generator[Outcome]:
+    with contextlib.closing(
+        describe_all(locate_each(clips, settings, runtime.cache), count, settings, runtime)
+    ) as read:
+        for outcome in read:
+            if isinstance(outcome, Described) and outcome.located.entries:
+                for feature, model in embedding_features(settings).items():
+                    next(embedded(outcome, feature, model, runtime.cache))
+            yield outcome

@@ -21,14 +21,15 @@ Config: TypeAlias = Location | ConfigDict
 class Runtime:
     cache: Cache
     workers: int
+    cluster: str | None = None  # The address of a Dask scheduler.
 
     @classmethod
-    def of(cls, cache: Location | None = None, workers: int | None = None) -> Self:
+    def of(cls, cache: Location | None = None, workers: int | None = None, cluster: str | None = None) -> Self:
         if workers is not None and workers < 1:
             raise UserError(f"workers must be at least 1, not {workers}")
         folder = cache_folder(cache)
         check_writable(folder / "entry")
-        return cls(Cache(folder), workers or loky.cpu_count())
+        return cls(Cache(folder), workers or loky.cpu_count(), cluster or None)
 
 
 def settings_of(config: Config) -> Settings:

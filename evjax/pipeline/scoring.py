@@ -14,7 +14,7 @@ from evjax.pipeline.distances import Ruler
 from evjax.pipeline.encoding import VideoEncoder, by_channel
 from evjax.records import Channels, Classifier, Scorer
 
-_BATCH = 128  # Encodings held at once.
+BATCH = 128  # Encodings held at once.
 
 
 def trimmed(classifier: Classifier, videos: Channels, metrics: Mapping[str, str]) -> Scorer:
@@ -40,7 +40,7 @@ class Scoring:
     def __call__(self, encodings: Iterable[Mapping[str, np.ndarray]]) -> np.ndarray:
         """[encodings, outputs]."""
         encodings, scores = iter(encodings), [np.empty((0, len(self._classifier.bias)), np.float32)]
-        while batch := list(itertools.islice(encodings, _BATCH)):
+        while batch := list(itertools.islice(encodings, BATCH)):
             channels, outputs = by_channel(batch), np.tile(self._classifier.bias, (len(batch), 1))
             if len(self._classifier.gamma):
                 outputs = methods.decision_values(self._classifier, self._ruler(channels, quiet=True))

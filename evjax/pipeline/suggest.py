@@ -17,12 +17,13 @@ from evjax.pipeline.checks import located_clips
 from evjax.pipeline.describing import Described
 from evjax.pipeline.distances import Ruler
 from evjax.pipeline.encoding import by_channel
-from evjax.pipeline.predict import as_model, check_fits, inputs, score
+from evjax.pipeline.judging import judge
+from evjax.pipeline.predict import as_model, check_fits, inputs
 from evjax.pipeline.progress import log
 from evjax.pipeline.runtime import Location, Runtime
 from evjax.pipeline.watching import Watcher
 from evjax.pipeline.workers import describe_all
-from evjax.records import Clip, Model
+from evjax.records import Clip, Model, Predictions
 
 MAX_CANDIDATES = 2000  # The most doubtful videos, among which the choice is made.
 
@@ -41,6 +42,7 @@ def suggest(
     out: Location | None = None,
     cache: Location | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
 ) -> list[Suggestion]:
     """Picks `count` doubtful and varied videos, best first, from those that the model has no label for.
 
@@ -48,14 +50,17 @@ def suggest(
     """
     if not 1 <= count <= MAX_CANDIDATES:
         raise UserError(f"count must be from 1 to {MAX_CANDIDATES:,}, not {count}")
-    loaded, runtime, pile = as_model(model), Runtime.of(cache, workers), read_set(videos, labels=False)
+    loaded, runtime, pile = as_model(model), Runtime.of(cache, workers, cluster), read_set(videos, labels=False)
     check_fits(loaded, [pile])
     if out is not None:
         check_writable(Path(out), inputs(model, [pile]))
     settings, taught = to_settings(loaded.settings), {(video.content, video.start) for video in loaded.videos}
     located = located_clips(pile, settings, runtime, lambda error: log.warning("skipped %s", error))
     fresh = list({video.identity: video for video in reversed(located) if video.identity[:2] not in taught}.values())
-    predictions = score(loaded, [video.clip for video in fresh], fresh, runtime)
+    nothing_new = UserError(f"{pile.name}: it has no readable video that the model was not trained on")
+    if not fresh:
+        raise nothing_new
+    predictions = Predictions.of(list(judge(loaded, fresh, len(fresh), runtime)))
     for line in predictions.unreadable:
         log.warning("skipped %s", line)
     link = loaded.scorer.classifier.link
@@ -63,7 +68,7 @@ def suggest(
     doubt = doubts(np.column_stack([chances, 1 - chances.sum(1)]) if link == "softmax" else chances, link == "softmax")
     rows = [row for row in np.argsort(-doubt, kind="stable")[:MAX_CANDIDATES] if predictions.labels[row]]
     if not rows:
-        raise UserError(f"{pile.name}: it has no readable video that the model was not trained on")
+        raise nothing_new
 
     watcher = Watcher(loaded, runtime)
     with contextlib.closing(describe_all([fresh[row] for row in rows], len(rows), settings, runtime)) as outcomes:

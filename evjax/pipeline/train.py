@@ -1,33 +1,22 @@
 """Labelled videos to a model."""
 
 import dataclasses
-import json
-from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
-from evjax import methods
-from evjax.config.settings import Settings
 from evjax.errors import UserError
-from evjax.features.ready import CONCEPTS, READY
+from evjax.features.ready import READY
 from evjax.io.annotation import read_descriptions, read_phrases
 from evjax.io.atomic import check_writable
 from evjax.io.model_file import save_model
 from evjax.io.sets import read_set, unify_labels
-from evjax.methods import recovery
 from evjax.pipeline.annotation import Annotation, read_concepts
 from evjax.pipeline.checks import check_labelled, check_learnable, checked_events, input_files
-from evjax.pipeline.concepts import Detected, detect
-from evjax.pipeline.corpus import Corpus, encode_corpus
-from evjax.pipeline.describing import group_numbers
-from evjax.pipeline.distances import all_distances
-from evjax.pipeline.embedding import name_weights
+from evjax.pipeline.concepts import detect
+from evjax.pipeline.corpus import encode_corpus
+from evjax.pipeline.fitting import fit_model
 from evjax.pipeline.progress import log
 from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
-from evjax.pipeline.scoring import linear_outputs, trimmed
-from evjax.pipeline.study import label_matrix
-from evjax.records import Model, Problem, TrainingVideo, VideoSet
+from evjax.records import Model, VideoSet
 
 _USELESS_TRANSFER = 0.1
 
@@ -44,6 +33,7 @@ def train(
     out: Location | None = None,
     cache: Location | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """Learns a classifier for every event.
 
@@ -58,8 +48,9 @@ def train(
         out: Where to save the model.
         cache: The cache folder; by default `EVJAX_CACHE`, or else `~/.cache/evjax`.
         workers: Processes that read videos; by default one for each core.
+        cluster: The address of a Dask scheduler, whose workers then read and score the videos.
     """
-    settings, runtime = settings_of(config), Runtime.of(cache, workers)
+    settings, runtime = settings_of(config), Runtime.of(cache, workers, cluster)
     others, own = read_labelled(source, target)
     pile = None if unlabeled is None else read_set(unlabeled, labels=False)
     events = checked_events(others, own)
@@ -100,52 +91,3 @@ def read_labelled(source: Location | None, target: Location) -> tuple[VideoSet |
     for each in (own, *others):
         check_labelled(each)
     return next(iter(others), None), own
-
-
-def fit_model(
-    corpus: Corpus, events: Mapping[str, str], detected: Detected | None, settings: Settings, runtime: Runtime
-) -> Model:
-    """`events` gives the words that describe each."""
-    videos, is_target = corpus.labelled_videos
-    clips, groups = [video.clip for video in videos], group_numbers(videos)
-    check_learnable("the readable videos", clips, list(events))
-    labels = label_matrix([clip.labels for clip in clips], list(events))
-    sets, metrics = [each.channels for each in (*corpus.labelled, corpus.unlabeled) if each], dict(corpus.metrics)
-    details, warnings = {}, []
-    if detected:
-        scores = iter(recovery.as_feature(detected.cleaned)[:, None])
-        sets = [{**each, CONCEPTS: [next(scores) for _ in next(iter(each.values()))]} for each in sets]
-        metrics.pop(f"{READY}.{CONCEPTS}", None)
-        metrics = ({} if settings.concepts.alone and not corpus.source else metrics) | {CONCEPTS: "euclidean"}
-        details, warnings = dict(detected.details), list(detected.warnings)
-    sets = [{channel: each[channel] for channel in metrics} for each in sets]
-    pooled = {channel: [encoding for each in sets for encoding in each[channel]] for channel in metrics}
-    linear = name_weights(list(events.values()), metrics, settings, runtime.cache)
-    distances = all_distances(sets, metrics, settings.pyramid, runtime.cache)
-    problem = Problem(distances, labels, is_target, groups, linear_outputs(pooled, linear) if linear else None)
-    fit = methods.fit(problem, settings)
-    for line in (warnings := [*warnings, *fit.warnings]):
-        log.warning(line)
-    if corpus.source:
-        details["label_beliefs"] = methods.label_beliefs(problem)
-    mixing = fit.name_mixing
-    linear = (
-        {}
-        if mixing is None
-        else {channel: (mixing.T @ weights).astype(np.float32) for channel, weights in linear.items()}
-    )
-    return Model(
-        settings=json.loads(json.dumps(dataclasses.asdict(settings))),  # As it will come back from a file.
-        events=tuple(events),
-        vocabularies=corpus.vocabularies,
-        scorer=dataclasses.replace(trimmed(fit.classifier, pooled, metrics), linear=linear),
-        concepts=detected.concepts if detected else None,
-        videos=tuple(
-            TrainingVideo(
-                clip.name, video.located.content, clip.start, video.duration, clip.labels, clip.group, bool(own)
-            )
-            for video, clip, own in zip(videos, clips, is_target, strict=True)
-        ),
-        details={**fit.details, **details},
-        warnings=(*corpus.warnings, *warnings),
-    )

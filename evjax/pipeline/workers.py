@@ -4,14 +4,17 @@ import contextlib
 import faulthandler
 import itertools
 import multiprocessing
+import os
 import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import loky
 
@@ -36,6 +39,19 @@ class Task(Generic[T]):
     work: Callable[[], T]
 
 
+def _follow(parent: int) -> None:
+    """The parent stops its workers on Ctrl-C, and says so once. If it is killed, they must notice by themselves."""
+
+    def leave_with_it() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # Elsewhere a process keeps its parent's number.
+        threading.Thread(target=leave_with_it, daemon=True).start()
+
+
 def _run(work: Callable[[], T], patience: float) -> T | UnreadableVideo:
     faulthandler.disable()  # The parent reports a crash, in one line.
     with watchdog.watching(patience):
@@ -56,9 +72,8 @@ class _Pool:
         if self._executor is None:
             multiprocessing.current_process().daemon = False  # A Dask worker is one, and could start no process.
             # Loky starts fresh interpreters, so it neither forks JAX nor runs the user's script again.
-            ignore_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
             self._executor = loky.ProcessPoolExecutor(
-                self._workers, env=_ONE_THREAD, timeout=60, initializer=ignore_ctrl_c
+                self._workers, env=_ONE_THREAD, timeout=60, initializer=_follow, initargs=(os.getpid(),)
             )
         try:
             return self._executor.submit(_run, task.work, PATIENCE)
@@ -128,7 +143,7 @@ def describe_all(
     shares = len(settings.features) if count * len(settings.features) <= runtime.workers else 1
     workers = max(min(runtime.workers, count * shares), 1)
 
-    def tasks(clip: Located | UnreadableVideo) -> Sequence[Task[Described] | Future]:
+    def tasks(clip: Located | UnreadableVideo) -> Sequence[Any]:
         if known := clip if isinstance(clip, UnreadableVideo) else cached(clip):
             return [_finished(known)] * shares
         assert isinstance(clip, Located)

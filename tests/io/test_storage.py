@@ -34,7 +34,7 @@ def test_outputs_that_cannot_be_written_are_refused_early(tmp_path):
     "damage", [lambda data: data[:-30], lambda data: data[:300] + b"x" + data[301:], lambda _: b""]
 )
 def test_a_damaged_cache_entry_is_made_again(tmp_path, damage):
-    entry = Cache(tmp_path).entry("things", "key")
+    entry = Cache(tmp_path).entry("encodings", "key")
     entry.arrays(lambda: {"a": np.zeros(100)})
     assert not entry.arrays(lambda: {"a": np.ones(100)})["a"].any()
     entry.path.write_bytes(damage(entry.path.read_bytes()))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from evjax.errors import UserError
-from evjax.io.tables import read_table, write_table
+from evjax.io.tables import read_table, table_bytes
 
 
 @pytest.fixture
@@ -72,14 +72,12 @@ def test_faults_name_the_row_and_the_cause(read, content, message):
 
 def test_formulas_stay_text_and_read_back(read):
     texts = ["=1+1", "+a", "-dash.mp4", "@x", "\t=x", " =x", "'=x", "''-x", "'plain", 'a,"b"', "a\nb", "-1", "x"]
-    file = io.StringIO()
-    write_table(file, ["path", "concept", "=score"], [(text, text, -0.5) for text in texts])
-    cells = {cell for row in csv.reader(io.StringIO(file.getvalue())) for cell in row}
+    written = table_bytes(["path", "concept", "=score"], [(text, text, -0.5) for text in texts]).decode()
+    cells = {cell for row in csv.reader(io.StringIO(written)) for cell in row}
     assert {cell for cell in cells if cell.lstrip()[0] in "=+-@"} == {"-1", "-0.5"}
-    assert [row[:2] for row in read(file.getvalue())] == [(text, text) for text in texts]
+    assert [row[:2] for row in read(written)] == [(text, text) for text in texts]
 
 
 def test_numbers_stay_numbers():
-    file = io.StringIO()
-    write_table(file, list("abcde"), [(-3, np.float32(-0.25), -1e-7, "-0.500", None)])
-    assert file.getvalue() == "a,b,c,d,e\n-3,-0.25,-1e-07,-0.500,\n"
+    written = table_bytes(list("abcde"), [(-3, np.float32(-0.25), -1e-7, "-0.500", None)]).decode()
+    assert written == "a,b,c,d,e\n-3,-0.25,-1e-07,-0.500,\n"

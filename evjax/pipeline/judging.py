@@ -1,0 +1,76 @@
+"""A model's verdict on each of a stream of clips, here or on a cluster."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from evjax.config import to_settings
+from evjax.io.model_file import load_model, save_model
+from evjax.methods.scoring import event_scores, likeliest
+from evjax.pipeline.cluster import spread
+from evjax.pipeline.describing import Described, Located, clip_of, locate_each
+from evjax.pipeline.progress import log, progress
+from evjax.pipeline.runtime import Runtime
+from evjax.pipeline.scoring import BATCH, Scoring
+from evjax.pipeline.watching import Watcher
+from evjax.pipeline.workers import describe_all
+from evjax.records import BACKGROUND, Clip, Model, Verdict
+
+
+def judge(
+    model: Model, clips: Iterable[Clip | Located], count: int, runtime: Runtime, *, timelines: bool = False
+) -> Iterator[Verdict]:
+    """In order, and in memory that does not grow with their number."""
+    with contextlib.ExitStack() as stack:
+        handed: Model | Path = model
+        if runtime.cluster:  # A model can be large, so workers fetch it once, from the cache that they share.
+            save_model(model, handed := stack.enter_context(runtime.cache.scratch()))
+        verdicts = spread(functools.partial(_judge, handed, timelines), clips, count, runtime)
+        for verdict in progress(stack.enter_context(contextlib.closing(verdicts)), count, "Scoring videos"):
+            if verdict.warning:
+                log.warning("%s: %s", verdict.clip.path, verdict.warning)
+            yield verdict
+
+
+_load_once = functools.lru_cache(1)(load_model)
+
+
+def _judge(
+    given: Model | Path, timelines: bool, clips: Iterable[Clip | Located], count: int, runtime: Runtime
+) -> Generator[Verdict]:
+    model = given if isinstance(given, Model) else _load_once(given)
+    settings, watcher, link = to_settings(model.settings), Watcher(model, runtime), model.scorer.classifier.link
+    scoring, labels, knows_background = (
+        Scoring(model.scorer, settings),
+        (*model.events, BACKGROUND),
+        model.knows_background,
+    )
+    listed, ahead = itertools.tee(clips)
+    with contextlib.closing(
+        describe_all(locate_each(ahead, settings, runtime.cache), count, settings, runtime)
+    ) as read:
+        # Each video is encoded as it arrives, while the workers decode the next ones.
+        seen = ((each, watcher.encodings(each) if isinstance(each, Described) else None) for each in read)
+        while batch := list(itertools.islice(seen, BATCH)):
+            found = event_scores(scoring(each for _, each in batch if each), link, len(model.events))
+            rows = zip(found, likeliest(found, link, knows_background), strict=True)
+            for (video, _), each in zip(batch, listed, strict=False):
+                clip = replace(clip_of(each), features={})
+                if not isinstance(video, Described):
+                    yield Verdict(
+                        clip,
+                        model.events,
+                        np.full(len(model.events), np.nan, found.dtype),
+                        unreadable=str(video),
+                        evidence=() if model.concepts else None,
+                    )
+                    continue
+                scores, event = next(rows)
+                evidence = watcher.evidence(video, event) if model.concepts else None
+                timeline = watcher.timeline(video) if timelines else ()
+                yield Verdict(clip, model.events, scores, labels[event], "", video.warning, evidence, timeline)

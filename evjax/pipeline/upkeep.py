@@ -1,0 +1,66 @@
+"""Looks after the cache, and after a process that runs nothing but evjax. It does not import JAX."""
+
+import atexit
+import contextlib
+import gc
+import os
+import re
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evjax.errors import UserError
+from evjax.io.cache import COMPILED, Cache, cache_folder
+
+_COMPILED_FAULT = re.compile(r"Error (?:reading|writing) persistent compilation cache entry for '([\w<>.-]+)'")
+
+
+class CacheSizes(NamedTuple):
+    folder: Path
+    bytes: dict[str, int]  # By kind of entry, largest first.
+
+
+def cache_sizes(cache: str | Path | None = None) -> CacheSizes:
+    """The room that the cache takes. `cache` is as for `train`."""
+    folder, sizes = cache_folder(cache), Counter[str]()
+    for kind, path in Cache(folder).files():
+        with contextlib.suppress(FileNotFoundError):  # Another run may be at work.
+            sizes[kind] += path.stat().st_size
+    return CacheSizes(folder, dict(sizes.most_common()))
+
+
+def clear_cache(cache: str | Path | None = None) -> None:
+    """Deletes what evjax keeps in the cache folder, and nothing else there."""
+    folder, emptied = cache_folder(cache), set[Path]()
+    for kind, path in list(Cache(folder).files()):
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            raise UserError(f"{path}: cannot be deleted: {error.strerror}") from None
+        emptied |= {path.parent, folder / kind}
+    for each in sorted(emptied, reverse=True):
+        with contextlib.suppress(OSError):
+            each.rmdir()
+
+
+def own_the_process(cache: str | Path | None) -> None:
+    """Makes the settings that are global to Python or JAX, and so are not a library's to make."""
+    compiled = Path(os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder(cache) / COMPILED)))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # On a GPU, autotuning may pick other kernels in each process, and one seed would give different bits.
+    os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0")
+    # The imports to come make many objects that live to the end, so sweeping them again and again is wasted time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    show = warnings.showwarning
+
+    def mend_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
+        """A kill or a full disk can leave half an entry of JAX's. It compiles anew then, but never replaces it."""
+        if not (fault := _COMPILED_FAULT.match(str(message))):
+            return show(message, *details, **more)
+        for path in compiled.glob(f"{fault[1]}-*-cache"):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+    warnings.showwarning = mend_or_show

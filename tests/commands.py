@@ -1,0 +1,36 @@
+"""Runs the `evjax` command, as a user does."""
+
+import subprocess
+import sys
+import time
+
+SMALL = ["--config.motion.height=96", "--config.motion.encoding.gaussians", "4"]
+
+
+def start(*words, python=(), **options):
+    command = [sys.executable, *python, "-m", "evjax.cli", *map(str, words)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def finish(process):
+    """Returns only once every process that holds the command's output has ended."""
+    output = process.communicate(timeout=300)
+    return subprocess.CompletedProcess(process.args, process.returncode, *output)
+
+
+def run(*words, **options):
+    return finish(start(*words, **options))
+
+
+def refusal(*words, **options):
+    result = run(*words, **options)
+    assert result.returncode == 2, result.stderr
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)

@@ -1,0 +1,35 @@
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from evjax.errors import UnreadableVideo
+from evjax.pipeline import workers
+from tests.faults import crash, die_once, hang, plod
+
+
+def run(*works):
+    tasks = [workers.Task(Path(str(number)), work) for number, work in enumerate(works)]
+    return [str(each) if isinstance(each, UnreadableVideo) else each for each in workers.run_tasks(tasks, 2)]
+
+
+@pytest.fixture(autouse=True)
+def little_patience(monkeypatch):
+    monkeypatch.setattr(workers, "PATIENCE", 1.5)
+
+
+@pytest.mark.parametrize("fault", [crash, hang])
+def test_a_faulty_decoder_costs_its_own_file_only(fault, capfd):
+    works = [partial(abs, -number) for number in range(12)]
+    works[3] = works[9] = fault
+    blame = "{}: the decoder crashed on it, or hung for 1.5 s".format
+    assert run(*works) == [0, 1, 2, blame(3), 4, 5, 6, 7, 8, blame(9), 10, 11]
+    assert not capfd.readouterr().err
+
+
+def test_slow_work_beside_a_crash_is_not_blamed():
+    assert run(plod, crash)[0] == "done"
+
+
+def test_a_worker_that_is_killed_by_chance_costs_nothing(tmp_path):
+    assert run(partial(die_once, tmp_path / "mark"), int) == ["done", 0]
