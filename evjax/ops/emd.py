@@ -11,12 +11,13 @@ from jax.typing import ArrayLike
 
 from evjax.ops import tiling
 from evjax.ops.assignment import Solver, check_solver
+from evjax.ops.gather import take
 from evjax.ops.transport import closed_form, simplex, sinkhorn, with_ott
 from evjax.ops.transport.problems import Estimate, Problems, mean_cost
 
 _Solve = Callable[[Problems, jax.Array], Estimate]  # From the problems and row potentials to start at.
 
-_CACHED_COSTS = 2**16
+_CACHED_COSTS = 2**15  # XLA would split each pass over more among the cores, which costs more than it saves.
 _MOST_COSTS_FOR_SIMPLEX_ALONE = 64
 _MOST_POINTS_WITHOUT_OTT = 512
 
@@ -93,38 +94,48 @@ def _solve(problems: Problems, tol: jax.Array, solver: Solver) -> Estimate:
     count, height, width = problems.cost.shape
     nothing = jnp.zeros(count, problems.cost.dtype)
     estimate = Estimate(nothing, nothing, jnp.zeros(count, bool), jnp.zeros_like(problems.a))
+    exactly = functools.partial(simplex.solve, tol=tol)
 
-    def in_rounds(solve: Callable[..., Estimate], rounds: Sequence[NamedTuple]) -> Estimate:
-        def run(estimate: Estimate, schedule: NamedTuple) -> tuple[Estimate, None]:
-            return _solve_pending(lambda *block: solve(*block, tol, schedule), problems, estimate), None
+    def in_rounds(solve: Callable[..., Estimate], rounds: Sequence[NamedTuple], finish: _Solve | None) -> Estimate:
+        """All the rounds share one loop, so that what surrounds their solvers is compiled once."""
+        schedules = jax.tree.map(lambda *values: jnp.array(values), *rounds)
 
-        return lax.scan(run, estimate, jax.tree.map(lambda *values: jnp.array(values), *rounds))[0]
+        def run(number: jax.Array, estimate: Estimate) -> Estimate:
+            def scheduled(block: Problems, start: jax.Array) -> Estimate:
+                return solve(block, start, tol, jax.tree.map(lambda values: values[number], schedules))
+
+            either = functools.partial(lax.cond, number < len(rounds), scheduled, finish)
+            return _solve_pending(either if finish else scheduled, problems, estimate)
+
+        return lax.fori_loop(0, len(rounds) + bool(finish), run, estimate)
 
     if solver == "ott":
-        return in_rounds(with_ott.solve, with_ott.ROUNDS)
+        return in_rounds(with_ott.solve, with_ott.ROUNDS, None)
     if height > 1 and height + width > _MOST_POINTS_WITHOUT_OTT:
-        estimate = in_rounds(with_ott.solve, with_ott.ROUNDS[:1])
-    elif height <= 2:
+        return in_rounds(with_ott.solve, with_ott.ROUNDS[:1], exactly)
+    if height <= 2:
         return _solve_pending(lambda block, _: closed_form.solve(block), problems, estimate)
-    elif height * width > _MOST_COSTS_FOR_SIMPLEX_ALONE:
-        estimate = in_rounds(sinkhorn.solve, sinkhorn.ROUNDS)
-    return _solve_pending(functools.partial(simplex.solve, tol=tol), problems, estimate)
+    if height * width > _MOST_COSTS_FOR_SIMPLEX_ALONE:
+        return in_rounds(sinkhorn.solve, sinkhorn.ROUNDS, exactly)
+    return _solve_pending(exactly, problems, estimate)
 
 
 def _solve_pending(solve: _Solve, problems: Problems, estimate: Estimate) -> Estimate:
     """Gathers the problems that have not converged into blocks, and solves those."""
     count = len(problems.cost)
     lanes = min(_lanes(problems.cost[0].size), count)
-    pending = ~estimate.converged
-    queue = jnp.flatnonzero(pending, size=count + -count % lanes, fill_value=count)
+    # This is `flatnonzero`, which takes twice as long to compile.
+    places, queue = jnp.cumsum(~estimate.converged), jnp.full(count + -count % lanes, count)
+    queue = queue.at[jnp.where(estimate.converged, len(queue), places - 1)].set(jnp.arange(count), mode="drop")
 
     def solve_block(block: jax.Array, estimate: Estimate) -> Estimate:
         chosen = lax.dynamic_slice_in_dim(queue, block * lanes, lanes)
         source = jnp.where(chosen < count, chosen, chosen[0])  # Spare lanes repeat a problem, and are then dropped.
-        better = _solve_valid(solve, *jax.tree.map(lambda array: array[source], (problems, estimate.u)))
+        inputs = jax.vmap(lambda index: jax.tree.map(lambda array: take(array, index), (problems, estimate.u)))(source)
+        better = _solve_valid(solve, *inputs)
         return jax.tree.map(lambda array, part: array.at[chosen].set(part, mode="drop"), estimate, better)
 
-    return lax.fori_loop(0, -(-pending.sum() // lanes), solve_block, estimate)
+    return lax.fori_loop(0, -(-places[-1] // lanes), solve_block, estimate)
 
 
 def _solve_valid(solve: _Solve, raw: Problems, start: jax.Array) -> Estimate:

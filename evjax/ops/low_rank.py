@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -163,7 +163,7 @@ def _recover(
         # No more than `few` singular values can exceed the inverse of this penalty.
         state = state._replace(low_rank=state.low_rank._replace(sketch=sketch), penalty=few**0.5 / size)
         state = lax.while_loop(sketching, partial(step, _shrink_leading, 1.0), state)
-        complete = _spans_all_above(*state.low_rank.sketch, 1 / (state.last_penalty + tau))
+        complete = _spans_all_above(cast(_Sketch, state.low_rank.sketch), 1 / (state.last_penalty + tau))
         # A residual that a missed direction may have flattered is forgotten, so that full steps follow.
         residual = jnp.where((state.residual <= tol) & ~complete, jnp.inf, state.residual)
         state = state._replace(low_rank=state.low_rank._replace(sketch=None), residual=residual, floor=number(0))
@@ -193,8 +193,9 @@ def _shrink_leading(matrix: jax.Array, amount: jax.Array, last: _Sketch) -> _Shr
     return _Shrunk(shrunk, jnp.where(shares[0] > 0, jnp.inf, noise), _Sketch(matrix, jnp.linalg.qr(right[:, ::-1]).Q))
 
 
-def _spans_all_above(matrix: jax.Array, leading: jax.Array, amount: jax.Array) -> jax.Array:
-    """Whether `leading` certainly holds every singular vector whose value is above `amount`."""
+def _spans_all_above(sketch: _Sketch, amount: jax.Array) -> jax.Array:
+    """Whether the sketch certainly holds every singular vector whose value is above `amount`."""
+    matrix, leading = sketch
     tall = (matrix if len(matrix) >= matrix.shape[1] else matrix.T) / amount
     left = _dot(tall, leading)
     rest = tall - _dot(left * (jnp.linalg.norm(left, axis=0, keepdims=True) > 1), leading.T)

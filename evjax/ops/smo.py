@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from evjax.ops.gather import take
 from evjax.ops.tiling import on_cpu
 
 _LEAST_CURVATURE = 1e-12  # Along a flat or concave direction, a step runs to the nearest bound.
@@ -84,7 +85,7 @@ def _take_steps(
     def step(_: jax.Array, state: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array, jax.Array]:
         coef, residual, taken = state
         i = _near_argmax(residual - highest, coef < duals.upper)
-        row = _pick(kernels, (which, i))
+        row = _row(kernels, which, i)
         slopes = _pick(residual, i) - residual
         gains = slopes**2 / _floored(_pick(diagonal, i) + diagonal - 2 * row)
         j = _near_argmax(gains, (coef > duals.lower) & (slopes > tol))
@@ -95,7 +96,7 @@ def _take_steps(
         slope = pair.residual[0] - pair.residual[1]
         moved, length = _move(pair, jnp.where((slope > tol) & (taken < allowed), slope / curvature, 0))
         coef = coef.at[ij].set(moved, mode="promise_in_bounds", wrap_negative_indices=False)
-        return coef, residual - length * (row - _pick(kernels, (which, j))), taken + (length > 0)
+        return coef, residual - length * (row - _row(kernels, which, j)), taken + (length > 0)
 
     coef, residual, taken = lax.fori_loop(0, _ROUND_STEPS, step, (duals.coef, duals.residual, jnp.int32(0)))
     return duals._replace(coef=coef, residual=residual), taken
@@ -114,9 +115,13 @@ def _floored(curvature: jax.Array) -> jax.Array:
     return jnp.where(curvature > _LEAST_CURVATURE, curvature, _LEAST_CURVATURE)
 
 
-def _pick(array: jax.Array, index: jax.Array | tuple[jax.Array, jax.Array]) -> jax.Array:
+def _pick(array: jax.Array, index: jax.Array) -> jax.Array:
     """`array[index]`, with no code for bad indices: it would be most of a step's compile time."""
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _row(kernels: jax.Array, which: jax.Array, index: jax.Array) -> jax.Array:
+    return take(lax.collapse(kernels, 0, 2), which * kernels.shape[1] + index)
 
 
 def _near_argmax(values: jax.Array, eligible: jax.Array) -> jax.Array:

@@ -28,9 +28,13 @@ def column_sums(matrix: jax.Array, weights: jax.Array) -> jax.Array:
     return jnp.einsum("phi,ph->pi", matrix, weights, precision="highest")
 
 
+def _total(weights: jax.Array, values: jax.Array) -> jax.Array:
+    return row_sums(values[:, None], weights)[:, 0]
+
+
 def mean_cost(problems: Problems) -> jax.Array:
     """The cost of the plan that spreads every row over all the columns."""
-    return (problems.a * row_sums(problems.cost, problems.b)).sum(1)
+    return _total(problems.a, row_sums(problems.cost, problems.b))
 
 
 def without_padding(potentials: jax.Array, weights: jax.Array) -> jax.Array:
@@ -47,7 +51,7 @@ def feasible_potentials(problems: Problems, u: jax.Array) -> tuple[jax.Array, ja
 
 def dual_value(problems: Problems, u: jax.Array, v: jax.Array) -> jax.Array:
     """A lower bound on the optimum, if the potentials are feasible."""
-    return (problems.a * u).sum(1) + (problems.b * v).sum(1)
+    return _total(problems.a, u) + _total(problems.b, v)
 
 
 def certify(problems: Problems, plan: jax.Array, u: jax.Array, tol: jax.Array) -> Estimate:
