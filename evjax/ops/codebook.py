@@ -14,6 +14,7 @@ from evjax.ops.word_search import Match
 _TILE = 512  # Rows whose distances to every word are held at once, on a CPU; they then stay in its cache.
 _ACCELERATOR_TILE = 32_768
 _MEMBERSHIPS_IN_A_BATCH = 2**27
+_SKIP_ABOVE = 100_000  # Numbers in a codebook.
 
 
 class Codebook(NamedTuple):
@@ -80,7 +81,7 @@ def _sum_by_word(rows: jax.Array, word: jax.Array, size: int) -> jax.Array:
 def _matcher(x: jax.Array, first_words: jax.Array) -> Callable[[jax.Array, jax.Array, Match], Match]:
     """A function from the words, which of them have moved, and the rows' last match, to their new one."""
     # Skipping words takes many small steps, which pay only on a CPU and when there is much to skip.
-    if not (tiling.on_cpu() and len(x) > len(first_words) > 2 * word_search.CHUNK):
+    if not (tiling.on_cpu() and len(x) > len(first_words) > 2 * word_search.CHUNK and first_words.size > _SKIP_ABOVE):
         return lambda words, _, last: last._replace(word=nearest_word(x, words))
     centre = first_words.mean(0, keepdims=True)
     centred = x - centre

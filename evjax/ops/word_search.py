@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 CHUNK = 256  # Words that `search_again` searches, or skips, together.
 _GROUP = 16  # Words whose scores are reduced to their least before anything asks which word that was.
+_FEW = 128  # Up to this many words, groups save nothing.
 _LARGE_TILE, _SMALL_TILE = 4096, 1024  # Rows that meet a chunk at once, when all do and when only some do.
 
 _OUTLINE = 3 / 8  # An outline's length, as a share of its vector's.
@@ -54,14 +55,19 @@ def padded(words: jax.Array, multiple: int = _GROUP) -> tuple[jax.Array, jax.Arr
 
 def search(x: jax.Array, words: jax.Array, half_norms: jax.Array) -> Match:
     """The first of each row's best words, among words that have been `padded`."""
-    products = jnp.einsum("wd,nd->wn", words, x, precision="highest").reshape(-1, _GROUP, len(x))
-    half_norms = half_norms.reshape(-1, _GROUP)
-    # Written out, the minimum fuses with the subtraction into the only pass over the products.
+    products = jnp.einsum("wd,nd->wn", words, x, precision="highest")
+    match = _least(half_norms[:, None] - products) if len(words) <= _FEW else _least_by_groups(half_norms, products)
+    return match._replace(word=jnp.where(jnp.isfinite(match.score), match.word, -1))
+
+
+def _least_by_groups(half_norms: jax.Array, products: jax.Array) -> Match:
+    """`_least(half_norms - products)`, in one pass over the products."""
+    half_norms, products = half_norms.reshape(-1, _GROUP), products.reshape(-1, _GROUP, products.shape[1])
+    # Written out, the minimum fuses with the subtraction.
     group = _least(reduce(jnp.minimum, (half_norms[:, k, None] - products[:, k] for k in range(_GROUP))))
     members = jnp.take_along_axis(products, group.word[None, None], axis=0, mode="clip")[0]
     member = _least(jnp.take(half_norms.T, group.word, axis=1, mode="clip") - members)
-    word = jnp.where(jnp.isfinite(group.score), group.word * _GROUP + member.word, -1)
-    return Match(word, group.score, jnp.minimum(group.rival, member.rival))
+    return Match(group.word * _GROUP + member.word, group.score, jnp.minimum(group.rival, member.rival))
 
 
 def _least(scores: jax.Array) -> Match:

@@ -15,9 +15,10 @@ def blobs(seed, rows=700, dim=9, offset=0.0):
     )
 
 
+@pytest.mark.parametrize("size", [37, 301])
 @pytest.mark.parametrize(("rows", "offset"), [(1, 0), (700, 0), (1025, 3000)])
-def test_nearest_word_is_the_nearest(rows, offset):
-    x, words = blobs(0, rows, offset=offset), blobs(1, 37, offset=offset)
+def test_nearest_word_is_the_nearest(rows, offset, size):
+    x, words = blobs(0, rows, offset=offset), blobs(1, size, offset=offset)
     np.testing.assert_array_equal(ops.nearest_word(x, words), cdist(x, words).argmin(1))
 
 
@@ -38,9 +39,10 @@ def test_codebook_reaches_scikit_learns_words(seed, on_cpu, monkeypatch):
     np.testing.assert_allclose(codebook.words, reference.cluster_centers_, atol=1e-3)
 
 
-def test_the_first_of_equal_words_is_the_nearest():
-    words = np.tile(blobs(0, rows=21), (5, 1))
-    np.testing.assert_array_equal(ops.nearest_word(words, words), np.arange(105) % 21)
+@pytest.mark.parametrize("copies", [5, 50])
+def test_the_first_of_equal_words_is_the_nearest(copies):
+    words = np.tile(blobs(0, rows=7), (copies, 1))
+    np.testing.assert_array_equal(ops.nearest_word(words, words), np.arange(len(words)) % 7)
 
 
 def spread(decay, rows=5003, dim=24):
@@ -66,9 +68,9 @@ def test_searching_again_finds_the_nearest_word_and_a_true_rival(decay, screened
         assert (match.rival <= second + 1e-5).all()
 
 
-@pytest.mark.parametrize("decay", [1.0, 0.87])
+@pytest.mark.parametrize("decay", [0.995, 0.95])
 def test_a_large_codebook_reaches_scikit_learns_words(decay):
-    x = spread(decay) + 100
+    x = spread(decay, dim=170) + 100
     codebook = ops.fit_codebook(x, x[:600], tol=0.0, max_steps=300)
     reference = KMeans(600, init=x[:600], n_init=1, tol=0).fit(x.astype(float))
     assert codebook.converged
@@ -77,7 +79,7 @@ def test_a_large_codebook_reaches_scikit_learns_words(decay):
 
 @pytest.mark.parametrize("row", [0, 4000, 4001])
 def test_a_large_codebook_does_not_converge_on_nan(row):
-    x = spread(0.87)
+    x = spread(0.95, dim=170)
     x[row, 3] = np.nan
     codebook = ops.fit_codebook(x, x[:600], tol=0.0, max_steps=3)
     assert np.isnan(codebook.inertia)
