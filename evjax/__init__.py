@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from evjax.pipeline.extract import extract
     from evjax.pipeline.precomputed import compare_distances, score_distances
     from evjax.pipeline.predict import predict, predict_each
+    from evjax.pipeline.search import search
     from evjax.pipeline.suggest import suggest
     from evjax.pipeline.train import train
     from evjax.pipeline.upkeep import cache_sizes, clear_cache
@@ -39,6 +40,7 @@ __all__ = [
     "predict_each",
     "save",
     "score_distances",
+    "search",
     "suggest",
     "train",
 ]

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from absl import app, flags
@@ -71,7 +72,9 @@ def _train(args: Arguments) -> int:
 
 def _predict(args: Arguments) -> int:
     options = _runtime(args)
-    verdicts = evjax.predict_each(args.model, *args.sets, out=args.out, timeline=args.timeline or False, **options)
+    verdicts = evjax.predict_each(
+        args.model, *args.sets, out=args.out, timeline=args.timeline or False, report=args.report, **options
+    )
     read = Counter(not verdict.unreadable for verdict in verdicts)
     print(f"Scored {read[True]:,} of {read.total():,} videos. Predictions: {args.out}")
     return 1 if read[False] else 0
@@ -81,7 +84,9 @@ def _evaluate(args: Arguments) -> int:
     options = _runtime(args)
     evaluation = evjax.evaluate(args.model, args.set, out=args.out, **options)
     count = len(evaluation.predictions.clips)
-    print(f"MAP {evaluation.map:.1%}, accuracy {evaluation.accuracy:.1%} on {count:,} videos. Results: {args.out}")
+    low, high = evaluation.map_interval
+    print(f"MAP {evaluation.map:.1%} ({low:.1%} to {high:.1%}), accuracy {evaluation.accuracy:.1%} on {count:,} videos")
+    print(f"Report: {Path(args.out, 'report.html')}")
     return 0
 
 
@@ -113,6 +118,15 @@ def _suggest(args: Arguments) -> int:
     suggestions = evjax.suggest(args.model, args.set, count=args.count, out=args.out, **options)
     print(f"Label these {len(suggestions):,} next, and add them to your target set: {args.out}")
     return 0
+
+
+def _search(args: Arguments) -> int:
+    options = _runtime(args)
+    found = evjax.search(args.model, args.query, args.set, count=args.count, out=args.out, **options)
+    for match in found.matches[:10]:
+        print(f"{match.distance:.3f}  {match.clip.name}")
+    print(f"Searched {found.searched:,} videos. Results: {args.out}")
+    return 1 if found.unreadable else 0
 
 
 def _cache(args: Arguments) -> int:
@@ -181,6 +195,7 @@ def _parser() -> _Parser:
     add("sets", nargs="+", metavar="SET")
     add("--out", required=True, metavar="CSV", help="one row for each video: path, label and the scores")
     add("--timeline", metavar="CSV", help="what happens when: path, start, end, label and score")
+    add("--report", metavar="HTML", help="a page of the surest and the least sure videos of each label")
 
     add = command(_evaluate, "Measure a model on labelled videos.")
     add("model", metavar="MODEL")
@@ -207,6 +222,13 @@ def _parser() -> _Parser:
     add("set", metavar="SET")
     add("--count", type=int, default=10, metavar="N", help="default: %(default)s")
     add("--out", required=True, metavar="CSV", help="a list whose label column is left for you to fill")
+
+    add = command(_search, "Find the videos nearest to a query, and show how their volumes align.")
+    add("model", metavar="MODEL")
+    add("query", metavar="QUERY", help="one video, or a list with one row")
+    add("set", metavar="SET")
+    add("--count", type=int, default=10, metavar="N", help="default: %(default)s")
+    add("--out", required=True, metavar="DIR", help="for results.csv and report.html")
 
     add = command(_cache, "Show how much room the cache takes.")
     add("--clear", action="store_true", help="and delete it; models do not need it")

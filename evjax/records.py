@@ -165,6 +165,10 @@ class Model:
         return [line.removeprefix(SKIPPED) for line in self.warnings if line.startswith(SKIPPED)]
 
     @property
+    def other_warnings(self) -> list[str]:
+        return [line for line in self.warnings if not line.startswith(SKIPPED)]
+
+    @property
     def knows_background(self) -> bool:
         return any(BACKGROUND in video.labels for video in self.videos)
 
@@ -180,6 +184,26 @@ class Verdict(NamedTuple):
     warning: str | None = None  # Of damage that was read past.
     evidence: tuple[Segment, ...] | None = None  # With concepts: those that support the label.
     timeline: tuple[Segment, ...] = ()  # On request: what happens when.
+    content: str = ""  # A digest of the file.
+    duration: float = 0.0  # Seconds that were read.
+
+
+class Match(NamedTuple):
+    """A video that is near a query."""
+
+    clip: Clip
+    distance: float
+    partners: tuple[int, ...]  # For each of the query's volumes, the volume of this video that it was matched to.
+    costs: tuple[float, ...]  # Of each of those matches.
+
+
+class Filmstrip(NamedTuple):
+    """Frames side by side."""
+
+    jpeg: bytes
+    frames: int
+    aspect: float  # Of one frame: its width over its height.
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -213,6 +237,7 @@ class Evaluation:
     ap: Mapping[str, float]  # Average precision, for each event that occurs in the set.
     classes: tuple[str, ...]  # The events, and `background` where it occurs.
     confusion: np.ndarray  # [true class, predicted class] counts.
+    map_interval: tuple[float, float]  # 95%, over the draw of the test videos' groups.
     overlap: tuple[str, ...] = ()  # The videos that share their content or a group with the training set.
 
 

@@ -19,7 +19,7 @@ from evjax.io.archive import DAMAGE, Archive, ArchiveWriter
 from evjax.io.atomic import PARTIAL, replacing
 
 COMPILED = "compiled"  # JAX's own entries.
-KINDS = ("descriptors", "embeddings", "vocabularies", "encodings", "windows", "distances", "runs", COMPILED)
+KINDS = ("descriptors", "embeddings", "vocabularies", "encodings", "windows", "distances", "previews", "runs", COMPILED)
 
 
 def cache_folder(given: str | Path | None = None) -> Path:

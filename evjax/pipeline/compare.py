@@ -24,7 +24,8 @@ from evjax.pipeline.scoring import linear_outputs
 from evjax.pipeline.study import Round, Study, compare_methods, draw_rounds, label_matrix, numbered, with_source
 from evjax.pipeline.train import read_labelled
 from evjax.records import Comparison
-from evjax.report.comparison import comparison_figure, comparison_page
+from evjax.report.figures import comparison_figure
+from evjax.report.pages import render
 
 OUTPUTS = ("metrics.json", "results.csv", "map.png", "report.html")
 _MAX_COMPARED = 10_000  # The rounds share the distances between all of them.
@@ -68,10 +69,12 @@ def compare(
     if out is not None:
         check_writable_in(Path(out), OUTPUTS, input_files([others, own]))
 
-    study = study_of(encode_corpus(others, own, None, settings, runtime), events, settings, runtime)
+    corpus = encode_corpus(others, own, None, settings, runtime)
+    study = study_of(corpus, events, settings, runtime)
     comparison = compare_methods(study, study_rounds(study, shots, rounds, settings.seed), variants)
     if out is not None:
-        _write(comparison, f"{others.name} to {own.name}, {shots} labelled target videos an event", Path(out))
+        title = f"From {others.name} to {own.name}, with {shots} labelled target videos an event"
+        _write(comparison, title, corpus.warnings, Path(out))
     return comparison
 
 
@@ -107,7 +110,7 @@ def study_rounds(study: Study, shots: int, rounds: int, seed: int) -> list[Round
     return [Round(labelled[~np.isin(groups[labelled], groups[test])], test) for labelled, test in drawn]
 
 
-def _write(comparison: Comparison, title: str, folder: Path) -> None:
+def _write(comparison: Comparison, title: str, warnings: Sequence[str], folder: Path) -> None:
     metrics = {
         method: {
             "map": maps.mean(),
@@ -122,11 +125,10 @@ def _write(comparison: Comparison, title: str, folder: Path) -> None:
     }
     header = ["method", "map", "map_std", "accuracy", *(f"ap_{event}" for event in comparison.events)]
     rows = [[method, *(row[key] for key in header[1:4]), *row["ap"].values()] for method, row in metrics.items()]
-    figure = comparison_figure(comparison)
     contents = (
         json.dumps(metrics, indent=2).encode() + b"\n",
         table_bytes(header, rows),
-        figure,
-        comparison_page(comparison, title, figure).encode(errors="replace"),
+        comparison_figure(comparison),
+        render("comparison", comparison=comparison, title=title, warnings=warnings),
     )
     write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)})

@@ -88,7 +88,7 @@ def encode_corpus(
     teachers = _shuffled(others or own + pile, settings.seed)
     queue = {video.identity: video for video in (*own, *teachers, *pile)}
     if runtime.cluster and not shapes:
-        deque(fill_cache(list(queue.values()), settings, runtime), 0)
+        fill_cache(list(queue.values()), settings, runtime)
     found: dict[object, Outcome] = {}
 
     with contextlib.closing(describe_all(queue.values(), len(queue), settings, runtime)) as outcomes:

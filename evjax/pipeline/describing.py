@@ -52,6 +52,10 @@ class Described:
     def clip(self) -> Clip:
         return self.located.clip
 
+    @property
+    def content(self) -> str:
+        return self.located.content
+
     def chunks(self, feature: str) -> Iterator[Descriptors]:
         with self.located.entries[feature].reading() as archive:
             header = archive.header()
@@ -60,7 +64,7 @@ class Described:
                 yield Descriptors(archive[str(chunk)], parts)
 
 
-def group_numbers(videos: Sequence[Described]) -> np.ndarray:
+def group_numbers(videos: Sequence[Located | Described]) -> np.ndarray:
     """Videos belong together when a chain of shared groups and shared files joins them."""
     leader: dict[str, str] = {}
 
@@ -71,9 +75,9 @@ def group_numbers(videos: Sequence[Described]) -> np.ndarray:
 
     for video in videos:
         if video.clip.group:
-            leader[find(video.located.content)] = find(f"group {video.clip.group}")
+            leader[find(video.content)] = find(f"group {video.clip.group}")
     numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(find(video.located.content), len(numbers)) for video in videos])
+    return np.array([numbers.setdefault(find(video.content), len(numbers)) for video in videos])
 
 
 def locate(clip: Clip, settings: Settings, cache: Cache, content_of: Callable[[Path], str] = file_digest) -> Located:

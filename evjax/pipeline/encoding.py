@@ -21,7 +21,7 @@ Vocabularies = Mapping[str, Mapping[str, np.ndarray]]
 
 def _sample(video: Described, feature: str, count: int, seed: int) -> Descriptors:
     """Up to `count` of a clip's descriptors: those that draw the lowest random tickets."""
-    rng = np.random.default_rng([seed, int(video.located.content, 16)])
+    rng = np.random.default_rng([seed, int(video.content, 16)])
     kept: list[Descriptors] = []
     tickets = np.empty(0)
     for chunk in video.chunks(feature):

@@ -12,9 +12,11 @@ from evjax.errors import UnreadableVideo, UserError, near_match
 from evjax.io.atomic import check_writable_in, write_files
 from evjax.io.sets import read_set, unify_labels
 from evjax.io.tables import table_bytes
+from evjax.methods.curves import map_interval
 from evjax.methods.scoring import average_precisions
 from evjax.pipeline.checks import and_more, check_labelled, events_of, located_clips, refuse, unopenable
-from evjax.pipeline.describing import Located
+from evjax.pipeline.describing import Located, group_numbers
+from evjax.pipeline.evaluation_page import evaluation_page
 from evjax.pipeline.judging import judge
 from evjax.pipeline.predict import as_model, check_fits, inputs
 from evjax.pipeline.prediction_tables import PredictionTable
@@ -22,7 +24,6 @@ from evjax.pipeline.progress import log
 from evjax.pipeline.runtime import Location, Runtime
 from evjax.pipeline.study import label_matrix
 from evjax.records import BACKGROUND, Evaluation, Model, Predictions, Verdict, VideoSet
-from evjax.report.evaluation import evaluation_page
 
 OUTPUTS = ("metrics.json", "predictions.csv", "report.html")
 
@@ -58,12 +59,14 @@ def evaluate(
     located = located_clips(tests, to_settings(loaded.settings), runtime, errors.append)
     refuse(errors + unopenable(located, runtime))
     overlap = _overlap(loaded, tests, located)
-    verdicts = list(judge(loaded, located, len(located), runtime))
+    has_timelines = bool(out is not None and loaded.concepts and loaded.concepts.detectors)
+    verdicts = list(judge(loaded, located, len(located), runtime, timelines=has_timelines))
     predictions = Predictions.of(verdicts)
     refuse(predictions.unreadable)
-    evaluation = replace(measure(predictions), overlap=overlap)
+    evaluation = replace(measure(predictions, group_numbers(located)), overlap=overlap)
     if out is not None:
-        _write(evaluation, verdicts, loaded, evaluation_page(evaluation, loaded, tests.name, note), Path(out))
+        page = evaluation_page(evaluation, verdicts, loaded, tests.name, note, runtime)
+        _write(evaluation, verdicts, loaded, page, Path(out))
     return evaluation
 
 
@@ -90,7 +93,7 @@ def _overlap(model: Model, tests: VideoSet, located: Sequence[Located]) -> tuple
     return tuple(seen)
 
 
-def measure(predictions: Predictions) -> Evaluation:
+def measure(predictions: Predictions, groups: np.ndarray) -> Evaluation:
     clips, events = predictions.clips, predictions.events
     relevant = label_matrix([clip.labels for clip in clips], events) > 0
     precisions = average_precisions(predictions.scores, relevant)
@@ -104,13 +107,15 @@ def measure(predictions: Predictions) -> Evaluation:
     confusion = np.zeros((len(classes), len(classes)), int)
     np.add.at(confusion, (list(map(classes.index, truths)), list(map(classes.index, predictions.labels))), 1)
     accuracy = float(np.trace(confusion) / len(clips))
-    return Evaluation(predictions, float(np.mean(list(ap.values()))), accuracy, ap, classes, confusion)
+    interval = map_interval(predictions.scores, relevant, groups)
+    return Evaluation(predictions, float(np.mean(list(ap.values()))), accuracy, ap, classes, confusion, interval)
 
 
-def _write(evaluation: Evaluation, verdicts: Sequence[Verdict], model: Model, page: str, folder: Path) -> None:
+def _write(evaluation: Evaluation, verdicts: Sequence[Verdict], model: Model, page: bytes, folder: Path) -> None:
     table = PredictionTable.of(model, evaluation.predictions.clips)
     metrics = {
         "map": evaluation.map,
+        "map_interval": evaluation.map_interval,
         "accuracy": evaluation.accuracy,
         "ap": evaluation.ap,
         "videos": len(evaluation.predictions.clips),
@@ -121,6 +126,6 @@ def _write(evaluation: Evaluation, verdicts: Sequence[Verdict], model: Model, pa
     contents = (
         json.dumps(metrics, indent=2).encode() + b"\n",
         table_bytes(table.header, (row for verdict in verdicts for row in table.rows(verdict))),
-        page.encode(errors="replace"),
+        page,
     )
     write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)})

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ def extract(
     settings, runtime = settings_of(config), Runtime.of(cache, workers, cluster)
     clips = [clip for location in sets for clip in read_set(location, labels=False, must_exist=False).clips]
     unreadable = []
-    for outcome in fill_cache(clips, settings, runtime):
+    for outcome in _extracted(clips, settings, runtime):
         if isinstance(outcome, UnreadableVideo):
             log.warning("%s", outcome)
             unreadable.append(str(outcome))
@@ -42,7 +43,12 @@ def extract(
     return Extracted(len(clips) - len(unreadable), tuple(unreadable))
 
 
-def fill_cache(clips: Sequence[Clip | Located], settings: Settings, runtime: Runtime) -> Iterator[Outcome]:
+def fill_cache(clips: Sequence[Clip | Located], settings: Settings, runtime: Runtime) -> None:
+    """Unreadable videos are passed over in silence, for the job that follows to report."""
+    deque(_extracted(clips, settings, runtime), 0)
+
+
+def _extracted(clips: Sequence[Clip | Located], settings: Settings, runtime: Runtime) -> Iterator[Outcome]:
     with contextlib.closing(spread(functools.partial(_extract, settings), clips, len(clips), runtime)) as outcomes:
         yield from progress(outcomes, len(clips), "Reading videos")
 

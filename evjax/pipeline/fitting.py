@@ -45,7 +45,7 @@ def fit_model(
         scorer=scorer,
         concepts=detected.concepts if detected else None,
         videos=tuple(
-            TrainingVideo(clip.name, video.located.content, clip.start, video.duration, clip.labels, clip.group, own)
+            TrainingVideo(clip.name, video.content, clip.start, video.duration, clip.labels, clip.group, own)
             for video, own in zip(videos, is_target.tolist(), strict=True)
             for clip in [video.clip]
         ),

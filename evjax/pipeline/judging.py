@@ -71,6 +71,14 @@ def _judge(
                     )
                     continue
                 scores, event = next(rows)
-                evidence = watcher.evidence(video, event) if model.concepts else None
-                timeline = watcher.timeline(video) if timelines else ()
-                yield Verdict(clip, model.events, scores, labels[event], "", video.warning, evidence, timeline)
+                yield Verdict(
+                    clip,
+                    model.events,
+                    scores,
+                    labels[event],
+                    warning=video.warning,
+                    evidence=watcher.evidence(video, event) if model.concepts else None,
+                    timeline=watcher.timeline(video) if timelines else (),
+                    content=video.content,
+                    duration=video.duration,
+                )

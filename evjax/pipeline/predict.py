@@ -13,6 +13,7 @@ from evjax.io.model_file import load_model
 from evjax.io.sets import read_set
 from evjax.io.tables import rows_bytes
 from evjax.pipeline.checks import check_same_kind, input_files
+from evjax.pipeline.galleries import PredictionReport
 from evjax.pipeline.judging import judge
 from evjax.pipeline.prediction_tables import TIMELINE_HEADER, PredictionTable, timeline_rows
 from evjax.pipeline.progress import log
@@ -33,6 +34,7 @@ def predict_each(
     *sets: Location,
     out: Location | None = None,
     timeline: Location | bool = False,
+    report: Location | None = None,
     cache: Location | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -44,6 +46,7 @@ def predict_each(
         sets: Videos, folders or CSV lists. Their labels are never read.
         out: Where to write the predictions, as CSV.
         timeline: Where to write what happens when, as CSV. True only puts it in the results.
+        report: Where to write a page that shows the surest and the least sure videos of each label.
         cache: As for `train`.
         workers: As for `train`.
         cluster: As for `train`.
@@ -59,12 +62,14 @@ def predict_each(
     table = PredictionTable.of(loaded, (clip for each in videos if not is_ready for clip in each.clips))
     asked = (out, table.header, table.rows), (timeline, TIMELINE_HEADER, timeline_rows)
     tables = [(Path(place), header, rows) for place, header, rows in asked if isinstance(place, str | Path)]
-    if len({path.resolve() for path, *_ in tables}) < len(tables):
-        raise UserError(f"{out}: the predictions and the timeline need a file each")
-    for path, *_ in tables:
+    paths = [path for path, *_ in tables] + ([Path(report)] if report else [])
+    for number, path in enumerate(paths):
+        if path.resolve() in map(Path.resolve, paths[:number]):
+            raise UserError(f"{path}: the predictions, the timeline and the report need a file each")
         check_writable(path, inputs(model, videos))
 
     clips, count = itertools.chain.from_iterable(each.clips for each in videos), sum(len(each.clips) for each in videos)
+    highlights = PredictionReport(loaded)
     with contextlib.ExitStack() as stack:
         spools = {path: stack.enter_context(Spool(path, rows_bytes([header]))) for path, header, _ in tables}
         for verdict in judge(loaded, clips, count, runtime, timelines=bool(timeline)):
@@ -72,8 +77,10 @@ def predict_each(
                 log.warning(verdict.unreadable)
             for path, _, rows in tables:
                 spools[path].write(rows_bytes(rows(verdict)))
+            highlights.add(verdict)
             yield verdict
-        write_files(spools)
+        page = {Path(report): highlights.page([each.name for each in videos], runtime)} if report else {}
+        write_files({**spools, **page})
 
 
 def as_model(model: Model | Location) -> Model:

@@ -14,7 +14,7 @@ from concurrent.futures import BrokenExecutor, Future
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import loky
 
@@ -25,7 +25,7 @@ from evjax.io.video import VideoInfo, probe
 from evjax.pipeline.describing import Described, Located, cached, describe
 from evjax.pipeline.runtime import Runtime
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
 Outcome = Described | UnreadableVideo
 
 PATIENCE = 60.0  # Seconds without a packet or a frame, after which a decoder counts as hung.
@@ -87,7 +87,7 @@ class _Pool:
         self._executor = None
 
 
-def _finished(result: object) -> Future:
+def finished(result: object) -> Future:
     (future := Future[object]()).set_result(result)
     return future
 
@@ -104,7 +104,7 @@ def run_tasks(tasks: Iterable[Task[T] | Future[T]], workers: int) -> Generator[T
         if not _is_lost(future := alone.submit(task)):
             return future
         alone.stop()
-        return _finished(UnreadableVideo(task.path, f"the decoder crashed on it, or hung for {PATIENCE:g} s"))
+        return finished(UnreadableVideo(task.path, f"the decoder crashed on it, or hung for {PATIENCE:g} s"))
 
     def mend() -> None:
         """A dead worker takes its whole pool along. Whichever tasks were running are tried again, one at a time."""
@@ -143,9 +143,9 @@ def describe_all(
     shares = len(settings.features) if count * len(settings.features) <= runtime.workers else 1
     workers = max(min(runtime.workers, count * shares), 1)
 
-    def tasks(clip: Located | UnreadableVideo) -> Sequence[Any]:
+    def tasks(clip: Located | UnreadableVideo) -> Sequence[Task[Described] | Future]:
         if known := clip if isinstance(clip, UnreadableVideo) else cached(clip):
-            return [_finished(known)] * shares
+            return [finished(known)] * shares
         assert isinstance(clip, Located)
         parts = [replace(clip, entries=dict([entry])) for entry in clip.entries.items()] if shares > 1 else [clip]
         return [Task(clip.clip.path, partial(describe, part, settings, runtime.workers // workers)) for part in parts]

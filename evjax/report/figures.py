@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from evjax.records import Comparison
+
 
 def new_figure(width: float = 7, height: float = 3.6) -> Figure:
     return Figure((width, height), layout="constrained")
@@ -31,3 +33,11 @@ def grouped_bars(axes: Axes, groups: Sequence[str], series: Sequence[str], value
     axes.set_xticks(range(len(groups)), groups, parse_math=False)
     if len(series) > 1:
         axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def comparison_figure(comparison: Comparison) -> bytes:
+    figure = new_figure()
+    axes = figure.subplots()
+    grouped_bars(axes, comparison.methods, ["MAP"], comparison.maps[None])
+    axes.set_ylabel(f"MAP %, over {comparison.maps.shape[1]} rounds")
+    return png(figure)

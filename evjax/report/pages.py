@@ -1,8 +1,34 @@
 """Fills the HTML templates. Every value is escaped, so users' labels and names stay text."""
 
+import base64
 from typing import Any
 
+import cv2
 import jinja2
+import numpy as np
+
+from evjax.records import clock
+
+_PALE, _DEEP = np.array([250, 246, 243]), np.array([150, 75, 20])  # Blue, green and red.
+_TALLEST = 600  # Rows of a heat map.
+
+
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _heat_map(shares: np.ndarray) -> str:
+    """A pixel for each value from 0 to 1."""
+    shown = shares[:: -(-len(shares) // _TALLEST), :, None].clip(0, 1)
+    return _data_url(cv2.imencode(".png", (_PALE + shown * (_DEEP - _PALE)).astype(np.uint8))[1].tobytes(), "png")
+
+
+def _steps(curve: np.ndarray) -> str:
+    """An SVG path in a box of 100 x 100. A precision holds from the last recall up to its own."""
+    return (
+        "M0 100" + "".join(f"V{100 - 100 * precision:.1f}H{100 * recall:.1f}" for recall, precision in curve) + "V100"
+    )
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("evjax.report"),
@@ -11,8 +37,17 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["percent"] = lambda share: f"{100 * share:.1f}"
+_TEMPLATES.filters |= {
+    "percent": lambda share: f"{100 * share:.1f}",
+    "number": "{:,}".format,
+    "hue": lambda index: round(210 + 137.5 * index) % 360,  # The golden angle keeps neighbours apart.
+    "clock": clock,
+    "data_url": _data_url,
+    "heat_map": _heat_map,
+    "steps": _steps,
+}
+_TEMPLATES.globals["zip"] = zip
 
 
-def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(f"{template}.html").render(values)
+def render(template: str, **values: Any) -> bytes:
+    return _TEMPLATES.get_template(f"{template}.html").render(values).encode(errors="replace")

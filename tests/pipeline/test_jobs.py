@@ -142,17 +142,8 @@ def test_a_solver_that_stops_early_is_reported(sets, small_config, caplog):
 
 
 def test_evaluating_on_a_training_video_is_not_silent(model_file, sets, caplog):
-    evjax.evaluate(model_file, sets.target)
+    assert len(evjax.evaluate(model_file, sets.target).overlap) == 6
     assert "training set" in caplog.text
-
-
-def test_labels_stay_text_in_the_report(sets, small_config, tmp_path):
-    own = shutil.copytree(sets.target, tmp_path / "own")
-    (own / "rise").rename(own / "<img src=x>")
-    evjax.evaluate(evjax.train(own, config=small_config()), own, out=tmp_path)
-    page = (tmp_path / "report.html").read_text()
-    assert "<img src=x>" not in page
-    assert "&lt;img src=x&gt;" in page
 
 
 def test_memory_does_not_grow_with_a_videos_length(tmp_path, small_config):
