@@ -40,8 +40,13 @@ def _nearest_in_tiles(x: jax.Array, words: jax.Array, tile: int) -> jax.Array:
     centre = words.mean(0, keepdims=True)
     centred = word_search.padded(words - centre)
     tile = min(tile, len(x))
-    tiles = jnp.pad(x, ((0, -len(x) % tile), (0, 0))).reshape(-1, tile, x.shape[1])
-    return jax.lax.map(lambda rows: word_search.search(rows - centre, *centred).word, tiles).reshape(-1)[: len(x)]
+
+    def fill(index: jax.Array, found: jax.Array) -> jax.Array:
+        start = jnp.minimum(index * tile, len(x) - tile)  # Overlapping the last tile spares a padded copy.
+        match = word_search.search(jax.lax.dynamic_slice_in_dim(x, start, tile) - centre, *centred)
+        return jax.lax.dynamic_update_slice_in_dim(found, match.word, start, axis=0)
+
+    return jax.lax.fori_loop(0, -(-len(x) // tile), fill, jnp.zeros(len(x), jnp.int32))
 
 
 @jax.jit
