@@ -1,13 +1,8 @@
-"""Earth mover's distances between sets of image blocks, beside a loop over POT's network simplex.
-
-Set EVJAX_BENCHMARK_VIDEOS to a folder of videos to add the SIFT blocks of some of them.
-"""
+"""Earth mover's distances between sets of image blocks, beside a loop over POT's network simplex."""
 
 import itertools
-import os
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +10,7 @@ import ot
 
 from evjax.ops import emd
 from experiments import block_sets
-from experiments.timing import Case
+from experiments.timing import Case, data_folder
 
 _VIDEOS = 48
 
@@ -23,8 +18,8 @@ _VIDEOS = 48
 def cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     yield _case("6 to 60 blocks", _between(block_sets.generated(rng.integers(6, 61, 100))))
-    if folder := os.environ.get("EVJAX_BENCHMARK_VIDEOS"):
-        paths = sorted(Path(folder).rglob("*.mp4"))
+    if folder := data_folder():
+        paths = sorted((folder / "video/ucf10").rglob("*.mp4"))
         sets = block_sets.from_videos(paths[:: max(len(paths) // _VIDEOS, 1)])
         yield _case(f"{min(map(len, sets))} to {max(map(len, sets))} real blocks", _between(sets))
     for size, videos in [(2, 100), (4, 100), (13, 100), (60, 60)]:

@@ -7,13 +7,20 @@ import numpy as np
 from sklearn.svm import SVC
 
 from evjax.ops.svm import Svms, fit_svm
+from evjax.records import Problem
 from experiments.references import amkl as reference
 from experiments.references.problems import two_domains
-from experiments.timing import Case
+from experiments.surf_problem import amazon_to_webcam
+from experiments.timing import Case, data_folder
 
 
-def _case(kernel_count: int, events: int, n: int, c: float) -> Case:
+def _generated(kernel_count: int, events: int, n: int, c: float) -> Case:
     problem = two_domains(source=n - 3 * events, target=3 * events, unlabelled=0, events=events, channels=1)
+    return _case(problem, kernel_count, c, "kernels")
+
+
+def _case(problem: Problem, kernel_count: int, c: float, kind: str) -> Case:
+    events, n = problem.labels.shape
     kernels = reference.bank(problem.distances, n)[:: 20 // kernel_count].copy()
     ours = jax.device_put((kernels.astype(np.float32), problem.labels))
 
@@ -25,14 +32,16 @@ def _case(kernel_count: int, events: int, n: int, c: float) -> Case:
         theirs = [[svc.decision_function(kernel) for svc in row] for kernel, row in zip(kernels, expected, strict=True)]
         return np.abs(np.asarray(svms.coef) @ kernels + np.asarray(svms.bias)[..., None] - theirs).max()
 
-    size = f"{kernel_count} kernels x {events} events, n = {n:,}, C = {c:g}"
+    size = f"{kernel_count} {kind} x {events} events, n = {n:,}, C = {c:g}"
     return Case(size, "LIBSVM in scikit-learn", lambda: fit_svm(*ours, c), peer, error, tolerance=2e-2)
 
 
 def cases() -> Iterator[Case]:
-    yield _case(20, 7, 1000, 1.0)
-    yield _case(20, 7, 1000, 10.0)
-    yield _case(20, 7, 1000, 100.0)
-    yield _case(20, 6, 30, 1.0)
-    yield _case(20, 3, 301, 1.0)
-    yield _case(4, 5, 3000, 1.0)
+    yield _generated(20, 7, 1000, 1.0)
+    yield _generated(20, 7, 1000, 10.0)
+    yield _generated(20, 7, 1000, 100.0)
+    yield _generated(20, 6, 30, 1.0)
+    yield _generated(20, 3, 301, 1.0)
+    yield _generated(4, 5, 3000, 1.0)
+    if folder := data_folder():
+        yield _case(amazon_to_webcam(folder, unlabelled=0), 20, 1.0, "real kernels")
