@@ -104,8 +104,8 @@ def _solve(problems: Problems, tol: jax.Array, solver: Solver) -> Estimate:
             def scheduled(block: Problems, start: jax.Array) -> Estimate:
                 return solve(block, start, tol, jax.tree.map(lambda values: values[number], schedules))
 
-            either = functools.partial(lax.cond, number < len(rounds), scheduled, finish)
-            return _solve_pending(either if finish else scheduled, problems, estimate)
+            either = functools.partial(lax.cond, number < len(rounds), scheduled, finish) if finish else scheduled
+            return _solve_pending(either, problems, estimate)
 
         return lax.fori_loop(0, len(rounds) + bool(finish), run, estimate)
 
