@@ -13,7 +13,7 @@ WORDS = 2500
 
 def from_videos(paths: Iterable[Path], rate: float = 2.0) -> list[np.ndarray]:
     """`[frames, WORDS]` for each video, at `rate` frames a second. The words are descriptors drawn at random."""
-    videos = [_descriptors(path, rate) for path in paths]
+    videos = [sift_descriptors(path, rate) for path in paths]
     frames = [frame for video in videos for frame in video]
     descriptors = np.concatenate(frames)
     words = np.asarray(nearest_word(descriptors, np.random.default_rng(0).permutation(descriptors)[:WORDS]))
@@ -22,7 +22,7 @@ def from_videos(paths: Iterable[Path], rate: float = 2.0) -> list[np.ndarray]:
     return np.split(counts / counts.sum(1, keepdims=True).clip(1), np.cumsum([len(video) for video in videos])[:-1])
 
 
-def _descriptors(path: Path, rate: float) -> list[np.ndarray]:
+def sift_descriptors(path: Path, rate: float) -> list[np.ndarray]:
     video, sift = cv2.VideoCapture(str(path)), cv2.SIFT.create()
     frames: list[np.ndarray] = []
     while video.grab():

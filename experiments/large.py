@@ -2,8 +2,8 @@
 
 python -m experiments.large [--videos=20000] [--shards=4000,2000] [--method=auto] [--piles=10000,100000]
 
-An event is a mixture of ten clusters, which overlap those of other events. The target is shifted from the source, and has
-three labelled videos an event.
+An event is a mixture of ten clusters, which overlap those of other events. The target is shifted from the source, and
+has three labelled videos an event.
 """
 
 import json

@@ -1,8 +1,10 @@
 """Times one op beside its peer."""
 
+import ctypes
 import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +35,7 @@ class Timing:
     seconds: float
     peer_seconds: float
     error: float
+    peak_bytes: int  # What one run of ours adds to the memory of its device.
 
 
 def _clock(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -50,8 +53,25 @@ def _best(work: Callable[[], Any], budget: float = 2.0, most: int = 20) -> tuple
     return min(times), answer
 
 
+def _bytes_in_use() -> int:
+    if stats := jax.local_devices()[0].memory_stats():
+        return stats["bytes_in_use"]
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def _peak_bytes(work: Callable[[], Any]) -> int:
+    """Sampled while the work runs in another thread. Linux only."""
+    ctypes.CDLL(None).malloc_trim(0)  # Otherwise this run reuses what earlier ones freed, unseen.
+    before = peak = _bytes_in_use()
+    with ThreadPoolExecutor(1) as thread:
+        run = thread.submit(_clock, work)
+        while not run.done():
+            peak = max(peak, _bytes_in_use())
+    return max(peak, _bytes_in_use()) - before
+
+
 def measure(case: Case) -> Timing:
     first_seconds, _ = _clock(case.ours)
     seconds, answer = _best(case.ours)
     peer_seconds, expected = _best(case.peer)
-    return Timing(first_seconds, seconds, peer_seconds, float(case.error(answer, expected)))
+    return Timing(first_seconds, seconds, peer_seconds, float(case.error(answer, expected)), _peak_bytes(case.ours))

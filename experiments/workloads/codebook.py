@@ -23,7 +23,7 @@ def _sift(videos: Path, rows: int) -> np.ndarray:
     """Descriptors from a frame every few seconds of videos drawn at random."""
     rng, found = np.random.default_rng(0), []
     for path in rng.permutation(sorted(map(str, videos.glob("*/*")))):
-        found += block_sets._descriptors(Path(path), rate=0.3)
+        found += block_sets.sift_descriptors(Path(path), rate=0.3)
         if sum(map(len, found)) >= rows:
             break
     return rng.permutation(np.concatenate(found))[:rows]
