@@ -41,7 +41,6 @@ class Motion:
     rate: float = setting(12.5, "Frames sampled a second", above=0, most=120)
     height: int = setting(120, "Pixels on a frame's shorter side", least=64, most=1080)
     density: int = setting(64, "Most cuboids of each size kept at one moment", least=1)
-    flow_stride: int = setting(6, "Step between the 8 x 8 patches that the flow matches", least=1, most=7)
     encoding: Encoding = Encoding(occupancy=0.4)
 
 

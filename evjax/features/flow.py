@@ -9,10 +9,9 @@ FLOW_STEP = 2  # Pixels between flow vectors. Finer flow takes three times as lo
 class Flow:
     """Dense inverse search (Kroeger et al. 2016) from each frame to the next."""
 
-    def __init__(self, stride: int = 4) -> None:
+    def __init__(self) -> None:
         self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._search.setFinestScale(0)
-        self._search.setPatchStride(stride)
         self._search.setGradientDescentIterations(8)
         self._previous: np.ndarray | None = None
 

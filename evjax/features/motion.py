@@ -43,7 +43,7 @@ class MotionExtractor:
     def __init__(self, settings: Motion) -> None:
         self.view = View(settings.rate, settings.height)
         self._density = settings.density
-        self._exposure, self._flow = Exposure(), Flow(settings.flow_stride)
+        self._exposure, self._flow = Exposure(), Flow()
         self._previous_flow: np.ndarray | None = None
         self._frames = 0
         self._cells: list[np.ndarray] = []

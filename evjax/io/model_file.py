@@ -80,9 +80,8 @@ def _read(archive: Archive, path: str | Path) -> Model:
             f"{path}: saved in model format {header['version']}, newer than this evjax reads; upgrade evjax"
         )
 
-    if header["version"] == 1:  # It had neither setting, and its videos were read like this.
+    if header["version"] == 1:  # It had no such setting, and learned from videos with their bars.
         header["settings"]["crop_bars"] = False
-        header["settings"]["motion"]["flow_stride"] = 4
 
     def arrays(members: Mapping[str, str]) -> dict[str, np.ndarray]:
         return {name: archive[member] for name, member in members.items()}

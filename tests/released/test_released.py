@@ -13,6 +13,5 @@ def test_format_1():
     predictions = evjax.predict(HERE / "format1.evjax", HERE / "rise.mp4")
     assert (predictions.events, predictions.labels) == (("rise", "sink", "slide"), ("rise",))
     assert predictions.scores[0] == pytest.approx([0.996, 0.003, 0.002], abs=0.002)
-    settings = evjax.load(HERE / "format1.evjax").settings
-    assert (settings["crop_bars"], settings["motion"]["flow_stride"]) == (False, 4)
+    assert evjax.load(HERE / "format1.evjax").settings["crop_bars"] is False
     assert len(evjax.audit(HERE / "format1.evjax")) == 6
