@@ -29,6 +29,7 @@ from evjax.records import Descriptors
 _CELL = 8  # Pixels; also the step between cuboids.
 _BLOCK_SIDES = (1, 2)  # In cells. A cuboid is 2 x 2 blocks in each of its slabs.
 _SLAB_FRAMES, _SLABS = 2, 3
+_RUN = 48  # Frames that go through each step together, so that the step's code and data stay in the CPU's cache.
 _MOVING = 0.1  # Mean flow, in pixels a frame, under which a cuboid is left out.
 _HOG, _HOF, _MBH, _SPEED, _JERK = slice(0, 8), slice(8, 17), slice(17, 33), 33, 34  # Planes of a cell.
 _HOG_TOTAL, _HOF_TOTAL, _MBH_TOTAL, _PLANES = 35, 36, 37, 38  # Three more hold the sum of each histogram.
@@ -39,6 +40,10 @@ _ONE_BIN = np.zeros(1, int)
 _RIGHTWARDS = np.array([1, 1, 0, -1, -1, -1, 0, 1, 0], np.float32)  # By bin of HOF.
 
 
+def _joined(pieces: list[Descriptors]) -> Descriptors | None:
+    return Descriptors.join(pieces) if pieces else None
+
+
 class MotionExtractor:
     def __init__(self, settings: Motion) -> None:
         self.view = View(settings.rate, settings.height)
@@ -46,32 +51,41 @@ class MotionExtractor:
         self._exposure, self._flow = Exposure(), Flow()
         self._previous_flow: np.ndarray | None = None
         self._frames = 0
+        self._waiting: list[np.ndarray] = []
         self._cells: list[np.ndarray] = []
         self._slabs: deque[np.ndarray] = deque(maxlen=_SLABS)  # Each is [blocks, planes].
 
     def push(self, frame: np.ndarray) -> Descriptors | None:
-        self._frames += 1
-        self._frame = self._exposure(crop_to_cells(frame, _CELL))
-        if (flow := self._flow.push(self._frame)) is None:
-            return None
-        self._cells.append(self._cell_planes(flow))
-        if len(self._cells) < _SLAB_FRAMES:
-            return None
-        self._close_slab()
-        return self._describe() if len(self._slabs) == _SLABS else None
+        self._waiting.append(frame)
+        return _joined(self._catch_up()) if len(self._waiting) == _RUN else None
 
     def finish(self) -> Descriptors | None:
         """A clip shorter than a cuboid is stretched to fill one."""
+        described = self._catch_up()
         if len(self._slabs) == _SLABS:
-            return None
+            return _joined(described)
         if self._frames == 1:
-            self._cells.append(
-                self._cell_planes(np.zeros((2, *self._frame[::FLOW_STEP, ::FLOW_STEP].shape), np.float32))
-            )
+            still = np.zeros((2, *self._frame[::FLOW_STEP, ::FLOW_STEP].shape), np.float32)
+            self._cells.append(self._cell_planes(still))
         if self._cells:
             self._close_slab()
         self._slabs.extend([self._slabs[-1]] * (_SLABS - len(self._slabs)))
         return self._describe()
+
+    def _catch_up(self) -> list[Descriptors]:
+        frames = [self._exposure(crop_to_cells(frame, _CELL)) for frame in self._waiting]
+        flows = list(map(self._flow.push, frames))
+        planes = [None if flow is None else self._cell_planes(flow) for flow in flows]
+        self._waiting, described = [], []
+        for frame, cells in zip(frames, planes, strict=True):
+            self._frame, self._frames = frame, self._frames + 1
+            if cells is not None:
+                self._cells.append(cells)
+            if len(self._cells) == _SLAB_FRAMES:
+                self._close_slab()
+                if len(self._slabs) == _SLABS:
+                    described.append(self._describe())
+        return described
 
     def _cell_planes(self, flow: np.ndarray) -> np.ndarray:
         flow, cell = without_camera(flow), _CELL // FLOW_STEP

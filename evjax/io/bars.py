@@ -6,7 +6,7 @@ import av
 import numpy as np
 
 from evjax.io.decoding import Decoder
-from evjax.io.pictures import Bars, Display
+from evjax.io.pictures import NO_BARS, Bars, Display
 
 _SIDE = 480  # Most pixels on the shorter side of the pictures that are searched.
 _OPENING = 3.0  # Seconds in which a video may fade in.
@@ -15,34 +15,40 @@ _SPECKS = 0.03  # The share of a line that may be lit, by ringing or a small log
 _THINNEST, _THICKEST, _UNEVEN = 0.02, 0.38, 0.03  # Shares of the side: of one bar, and of the two's difference.
 
 
+def fills_frame(frame: av.VideoFrame) -> bool:
+    """Whether one frame is enough to rule out bars, as it is for most videos."""
+    return _reaches_edges(_lit(_grey(frame, frame)))
+
+
 def find_bars(path: Path, start: float, end: float) -> Bars:
-    """Bars must stay black at every key frame of the span, and so after every cut. Most videos cost one frame."""
+    """Bars must stay black at every key frame of the span, and so after every cut."""
     with Decoder(path) as decoder:
-        frames, first = decoder.frames(start, lambda *_: True), None
-        for frame, time, _ in frames:
-            if time >= end and first is not None:
+        brightest, bars = np.zeros((1, 1), np.uint8), NO_BARS
+        for frame, time, length in decoder.frames(start, lambda *_: True):
+            if time >= end:
                 break
-            if first is None:
-                first, stored = time, Display(frame.width, frame.height, False, False, False)
-                brightest = _grey(frame, stored)
-            brightest = np.maximum(brightest, _grey(frame, stored))
-            lit = _lit(brightest)
-            if min(lit[[0, -1]].mean(1).max(), lit[:, [0, -1]].mean(0).max()) > _SPECKS:
-                return Bars()
-            decoder.keys_only = decoder.keys_only or time > first + _OPENING or any(_bars(lit))
-    return _bars(lit)
+            if time + length <= start:
+                continue
+            brightest = np.maximum(brightest, _grey(frame, decoder.first))
+            if _reaches_edges(lit := _lit(brightest)):
+                return NO_BARS
+            bars = Bars(*_pair(lit), *_pair(lit.T))
+            decoder.keys_only = decoder.keys_only or any(bars) or time > start + _OPENING
+    return bars
 
 
-def _grey(frame: av.VideoFrame, stored: Display) -> np.ndarray:
-    return stored.picture(frame, min(stored.width, stored.height, _SIDE), color=False)
+def _grey(frame: av.VideoFrame, first: av.VideoFrame) -> np.ndarray:
+    """As it is stored, at one size for the whole video."""
+    stored = Display(first.width, first.height, False, False, False)
+    return stored.picture(frame, min(first.width, first.height, _SIDE), color=False)
+
+
+def _reaches_edges(lit: np.ndarray) -> bool:
+    return bool(min(lit[[0, -1]].mean(1).max(), lit[:, [0, -1]].mean(0).max()) > _SPECKS)
 
 
 def _lit(picture: np.ndarray) -> np.ndarray:
     return picture > np.clip(_DIM * np.percentile(picture[::4, ::4], 95), 2, _BLACK)
-
-
-def _bars(lit: np.ndarray) -> Bars:
-    return Bars(*_pair(lit), *_pair(lit.T))
 
 
 def _pair(lit: np.ndarray) -> tuple[float, float]:

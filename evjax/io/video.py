@@ -12,7 +12,7 @@ import numpy as np
 
 from evjax.errors import UnreadableVideo
 from evjax.io import watchdog
-from evjax.io.bars import find_bars
+from evjax.io.bars import fills_frame, find_bars
 from evjax.io.containers import check_duration
 from evjax.io.decoding import Decoder, TimedFrame
 from evjax.io.pictures import NO_BARS, Display
@@ -83,8 +83,9 @@ class VideoReader:
         self.duration, self.warning = 0.0, None
         end = math.inf if self.end is None else self.end
         schedule = _Schedule([view.rate for view in views], self.start, end)
-        bars = find_bars(self.path, self.start, end) if self.crop_bars else NO_BARS
         with Decoder(self.path, self.threads) as decoder:
+            may_have_bars = self.crop_bars and (self.start > 0 or not fills_frame(decoder.first))
+            bars = find_bars(self.path, self.start, end) if may_have_bars else NO_BARS
             display = Display.of(decoder.first, decoder.stream.sample_aspect_ratio, bars)
             reached = 0.0
             for frame, reached in _until_replaced(decoder.frames(self.start, schedule.is_due_between)):
