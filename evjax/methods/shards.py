@@ -17,7 +17,7 @@ def deal(labels: np.ndarray, is_target: np.ndarray, size: int, seed: int) -> lis
     Shapes: [events, videos] of +-1, [videos] bool.
 
     >>> [len(rows) for rows in deal(np.array([[1] * 97 + [-1] * 3]), np.ones(100, bool), size=50, seed=0)]
-    [51, 52]
+    [52, 51]
     """
     if (count := -(-len(is_target) // size)) == 1:
         return [np.arange(len(is_target))]

@@ -11,8 +11,8 @@ from evjax.errors import UserError, near_match
 from evjax.features.ready import CONCEPTS
 from evjax.io.annotation import check_within, read_annotation
 from evjax.io.video import VideoInfo
+from evjax.pipeline.reading import probe_all
 from evjax.pipeline.runtime import Location, Runtime
-from evjax.pipeline.workers import probe_all
 from evjax.records import BACKGROUND, Clip, Mention, VideoSet
 
 

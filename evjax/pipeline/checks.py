@@ -7,8 +7,8 @@ from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo, UserError
 from evjax.pipeline.describing import Located, locate_each
 from evjax.pipeline.progress import log, progress
+from evjax.pipeline.reading import probe_all
 from evjax.pipeline.runtime import Runtime
-from evjax.pipeline.workers import probe_all
 from evjax.records import BACKGROUND, Clip, VideoSet
 
 MAX_LABELLED = 200_000  # A model holds the encodings of them all.

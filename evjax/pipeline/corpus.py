@@ -1,10 +1,8 @@
 """Encodes the sets that a model is learned from."""
 
-import contextlib
 import itertools
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,9 +15,9 @@ from evjax.pipeline.describing import Described, Located
 from evjax.pipeline.embedding import embedding_features, identity
 from evjax.pipeline.encoding import VideoEncoder, Vocabularies, by_channel, fit_vocabularies
 from evjax.pipeline.extract import fill_cache
-from evjax.pipeline.progress import log, progress
+from evjax.pipeline.progress import log
+from evjax.pipeline.reading import Arrivals, describe_all
 from evjax.pipeline.runtime import Runtime
-from evjax.pipeline.workers import Outcome, describe_all
 from evjax.records import SKIPPED, Channels, VideoSet
 
 _VOCABULARY_VIDEOS = 200  # Vocabularies are fitted on this many, while the workers go on with the rest.
@@ -75,6 +73,51 @@ def encode_corpus(
     check_same_kind([each for each in (source, unlabeled) if each], shapes, target.name)
     for model in () if shapes else embedding_features(settings).values():
         identity(model)  # A missing extra or a failed download is better met now.
+    others, own, pile = _located(source, target, unlabeled, skip, settings, runtime)
+    # Leaving the target out of the vocabularies keeps the cache valid when one more video is labelled.
+    teachers = _shuffled(others if source else own + pile, settings.seed)
+    queue = list({video.identity: video for video in (*own, *teachers, *pile)}.values())
+    if runtime.cluster and not shapes:
+        fill_cache(queue, settings, runtime)
+
+    with describe_all(queue, len(queue), settings, runtime) as outcomes:
+        arrivals = Arrivals(queue, outcomes)
+        refuse(arrivals.unreadable(own))
+        if not (sample := list(itertools.islice(arrivals.readable(teachers), _VOCABULARY_VIDEOS))):
+            for error in arrivals.unreadable(others):
+                skip(error)
+            raise UserError(f"{(source or target).name}: none of its videos can be read")
+        vocabularies: Vocabularies
+        if shapes:
+            vocabularies = {READY: fit_ready([video.clip for video in others or own], list(shapes), settings.ready)}
+        else:
+            vocabularies = fit_vocabularies(sample, (source or target).name, settings, runtime.cache)
+        encoder = VideoEncoder(vocabularies, settings, runtime.cache)
+        encodings = {video.located.identity: encoder(video) for video in arrivals.readable(queue)}
+
+    def gather(videos: Sequence[Located]) -> Encoded | None:
+        for error in arrivals.unreadable(videos):
+            skip(error)
+        for video in (read := tuple(arrivals.readable(videos))):
+            if video.warning:
+                warn(f"{video.clip.path}: {video.warning}")
+        return Encoded(read, by_channel([encodings[video.located.identity] for video in read])) if read else None
+
+    encoded = gather(own)
+    assert encoded
+    metrics = {channel: encoder.metric(channel) for channel in encoded.channels}
+    return Corpus(gather(others), encoded, gather(pile), vocabularies, metrics, tuple(warnings))
+
+
+def _located(
+    source: VideoSet | None,
+    target: VideoSet,
+    unlabeled: VideoSet | None,
+    skip: Callable[[UnreadableVideo], None],
+    settings: Settings,
+    runtime: Runtime,
+) -> tuple[list[Located], list[Located], list[Located]]:
+    """The videos of each set that will be used. A target video that does not open is refused before any long work."""
     errors: list[UnreadableVideo] = []
     own = located_clips(target, settings, runtime, errors.append)
     others = located_clips(source, settings, runtime, skip) if source else []
@@ -84,54 +127,4 @@ def encode_corpus(
         for error in unopenable(others + pile, runtime):  # So that one run names them all.
             skip(error)
         refuse(errors)
-    # Leaving the target out of the vocabularies keeps the cache valid when one more video is labelled.
-    teachers = _shuffled(others or own + pile, settings.seed)
-    queue = {video.identity: video for video in (*own, *teachers, *pile)}
-    if runtime.cluster and not shapes:
-        fill_cache(list(queue.values()), settings, runtime)
-    found: dict[object, Outcome] = {}
-
-    with contextlib.closing(describe_all(queue.values(), len(queue), settings, runtime)) as outcomes:
-        arrivals = zip(queue, progress(outcomes, len(queue), "Reading videos"), strict=True)
-
-        def outcome(video: Located) -> Outcome:
-            while video.identity not in found:
-                found.update([next(arrivals)])
-            return found[video.identity]
-
-        def readable(videos: Iterable[Located]) -> Iterator[Described]:
-            return (each for each in map(outcome, videos) if isinstance(each, Described))
-
-        def report(videos: Iterable[Located], failed: Callable[[UnreadableVideo], None]) -> None:
-            """Copies were read once, but each is named."""
-            for video in videos:
-                if isinstance(each := outcome(video), UnreadableVideo):
-                    failed(UnreadableVideo(video.clip.path, each.cause))
-                elif each.warning:
-                    warn(f"{video.clip.path}: {each.warning}")
-
-        report(own, errors.append)
-        refuse(errors)
-        first = list(itertools.islice(readable(teachers), _VOCABULARY_VIDEOS))
-        if not first or (source and not others):
-            report(others, skip)
-            raise UserError(f"{(source or target).name}: none of its videos can be read")
-        vocabularies: Vocabularies
-        if target.clips[0].features:
-            vocabularies = {READY: fit_ready([video.clip for video in others or own], list(shapes), settings.ready)}
-        else:
-            vocabularies = fit_vocabularies(first, (source or target).name, settings, runtime.cache)
-        encoder = VideoEncoder(vocabularies, settings, runtime.cache)
-        encodings = {each.located.identity: (each, encoder(each)) for each in readable(queue.values())}
-        report(others + pile, skip)
-        deque(arrivals, 0)  # Closes the progress bar.
-
-    def gather(videos: Sequence[Located]) -> Encoded | None:
-        read = [(video, *encodings[video.identity]) for video in videos if video.identity in encodings]
-        own_names = tuple(replace(described, located=video) for video, described, _ in read)
-        return Encoded(own_names, by_channel([encoding for *_, encoding in read])) if read else None
-
-    encoded = gather(own)
-    assert encoded
-    metrics = {channel: encoder.metric(channel) for channel in encoded.channels}
-    return Corpus(gather(others), encoded, gather(pile), vocabularies, metrics, tuple(warnings))
+    return others, own, pile

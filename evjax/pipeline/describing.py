@@ -25,6 +25,8 @@ _READER_VERSION = 1  # Part of the cache key: raise it with any change to the fr
 _VERSIONS = digest(_READER_VERSION, av.__version__, av.library_versions, cv2.__version__)
 _CHUNK = 4 << 20  # Bytes of descriptors held before they are written out.
 
+Stamp = tuple[int, int]  # A file's size, and when it was last written.
+
 
 @dataclass(frozen=True)
 class Located:
@@ -33,6 +35,7 @@ class Located:
     clip: Clip
     content: str
     entries: Mapping[str, Entry]  # By feature.
+    stamp: Stamp = (0, 0)  # Of the file, from before its content was read.
 
     @property
     def identity(self) -> tuple[str, float, float]:
@@ -80,13 +83,29 @@ def group_numbers(videos: Sequence[Located | Described]) -> np.ndarray:
     return np.array([numbers.setdefault(find(video.content), len(numbers)) for video in videos])
 
 
-def locate(clip: Clip, settings: Settings, cache: Cache, content_of: Callable[[Path], str] = file_digest) -> Located:
+def _stamp(path: Path) -> Stamp:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _identify(path: Path) -> tuple[Stamp, str]:
+    return _stamp(path), file_digest(path)
+
+
+def _has_changed(video: Located) -> bool:
+    path = video.clip.path
+    return not path.exists() or (_stamp(path) != video.stamp and file_digest(path) != video.content)
+
+
+def locate(
+    clip: Clip, settings: Settings, cache: Cache, identify: Callable[[Path], tuple[Stamp, str]] = _identify
+) -> Located:
     if clip.features:
         return Located(clip, digest(clip.features), {})
     try:
         if clip.path.exists() and not clip.path.is_file():
             raise UnreadableVideo(clip.path, "not a plain file")
-        content = content_of(clip.path)
+        stamp, content = identify(clip.path)
     except OSError as error:
         raise UnreadableVideo(clip.path, (error.strerror or str(error)).lower()) from None
     shared = content, clip.start, clip.end, settings.crop_bars, _VERSIONS
@@ -99,7 +118,7 @@ def locate(clip: Clip, settings: Settings, cache: Cache, content_of: Callable[[P
         entries[name] = cache.entry(
             "descriptors", *shared, FEATURES[name].cached_as or name, FEATURES[name].version, section
         )
-    return Located(clip, content, entries)
+    return Located(clip, content, entries, stamp)
 
 
 def clip_of(given: Clip | Located) -> Clip:
@@ -109,10 +128,10 @@ def clip_of(given: Clip | Located) -> Clip:
 def locate_each(
     clips: Iterable[Clip | Located], settings: Settings, cache: Cache
 ) -> Iterator[Located | UnreadableVideo]:
-    content_of = functools.lru_cache(4096)(file_digest)  # Many spans may come from one long file.
+    identify = functools.lru_cache(4096)(_identify)  # Many spans may come from one long file.
     for clip in clips:
         try:
-            yield clip if isinstance(clip, Located) else locate(clip, settings, cache, content_of)
+            yield clip if isinstance(clip, Located) else locate(clip, settings, cache, identify)
         except UnreadableVideo as error:
             yield error
 
@@ -170,6 +189,8 @@ def describe(located: Located, settings: Settings, threads: int = 1) -> Describe
         recorders = [_Recorder(stack.enter_context(entry.writing())) for entry in missing]
         for index, frame in reader.sample([extractor.view for extractor in extractors]):
             recorders[index].add(extractors[index].push(frame))
+        if _has_changed(located):  # The keys are those of other content.
+            raise UnreadableVideo(clip.path, "it changed during the run")
         for extractor, recorder in zip(extractors, recorders, strict=True):
             recorder.add(extractor.finish())
             recorder.close(reader)

@@ -10,11 +10,11 @@ from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
 from evjax.io.sets import read_set
 from evjax.pipeline.cluster import spread
-from evjax.pipeline.describing import Described, Located, locate_each
+from evjax.pipeline.describing import Described, Located
 from evjax.pipeline.embedding import embedded, embedding_features
 from evjax.pipeline.progress import log, progress
+from evjax.pipeline.reading import Outcome, describe_all
 from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
-from evjax.pipeline.workers import Outcome, describe_all
 from evjax.records import Clip
 
 
@@ -54,9 +54,7 @@ def _extracted(clips: Sequence[Clip | Located], settings: Settings, runtime: Run
 
 
 def _extract(settings: Settings, clips: Iterable[Clip | Located], count: int, runtime: Runtime) -> Generator[Outcome]:
-    with contextlib.closing(
-        describe_all(locate_each(clips, settings, runtime.cache), count, settings, runtime)
-    ) as read:
+    with describe_all(clips, count, settings, runtime) as read:
         for outcome in read:
             if isinstance(outcome, Described) and outcome.located.entries:
                 for feature, model in embedding_features(settings).items():

@@ -13,12 +13,12 @@ from evjax.config import to_settings
 from evjax.io.model_file import load_model, save_model
 from evjax.methods.scoring import event_scores, likeliest
 from evjax.pipeline.cluster import spread
-from evjax.pipeline.describing import Described, Located, clip_of, locate_each
+from evjax.pipeline.describing import Described, Located, clip_of
 from evjax.pipeline.progress import log, progress
+from evjax.pipeline.reading import describe_all
 from evjax.pipeline.runtime import Runtime
 from evjax.pipeline.scoring import BATCH, Scoring
 from evjax.pipeline.watching import Watcher
-from evjax.pipeline.workers import describe_all
 from evjax.records import BACKGROUND, Clip, Model, Verdict
 
 
@@ -44,41 +44,34 @@ def _judge(
     given: Model | Path, timelines: bool, clips: Iterable[Clip | Located], count: int, runtime: Runtime
 ) -> Generator[Verdict]:
     model = given if isinstance(given, Model) else _load_once(given)
-    settings, watcher, link = to_settings(model.settings), Watcher(model, runtime), model.scorer.classifier.link
-    scoring, labels, knows_background = (
-        Scoring(model.scorer, settings),
-        (*model.events, BACKGROUND),
-        model.knows_background,
-    )
+    settings, watcher = to_settings(model.settings), Watcher(model, runtime)
+    scoring, link = Scoring(model.scorer, settings), model.scorer.classifier.link
+    knows_background = model.knows_background
+
+    def verdict(clip: Clip, video: Described, scores: np.ndarray, event: int) -> Verdict:
+        return Verdict(
+            clip,
+            model.events,
+            scores,
+            (*model.events, BACKGROUND)[event],
+            warning=video.warning,
+            evidence=watcher.evidence(video, event) if model.concepts else None,
+            timeline=watcher.timeline(video) if timelines else (),
+            content=video.content,
+            duration=video.duration,
+        )
+
     listed, ahead = itertools.tee(clips)
-    with contextlib.closing(
-        describe_all(locate_each(ahead, settings, runtime.cache), count, settings, runtime)
-    ) as read:
+    with describe_all(ahead, count, settings, runtime) as outcomes:
         # Each video is encoded as it arrives, while the workers decode the next ones.
-        seen = ((each, watcher.encodings(each) if isinstance(each, Described) else None) for each in read)
+        seen = ((each, watcher.encodings(each) if isinstance(each, Described) else None) for each in outcomes)
         while batch := list(itertools.islice(seen, BATCH)):
-            found = event_scores(scoring(each for _, each in batch if each), link, len(model.events))
-            rows = zip(found, likeliest(found, link, knows_background), strict=True)
-            for (video, _), each in zip(batch, listed, strict=False):
-                clip = replace(clip_of(each), features={})
-                if not isinstance(video, Described):
-                    yield Verdict(
-                        clip,
-                        model.events,
-                        np.full(len(model.events), np.nan, found.dtype),
-                        unreadable=str(video),
-                        evidence=() if model.concepts else None,
-                    )
-                    continue
-                scores, event = next(rows)
-                yield Verdict(
-                    clip,
-                    model.events,
-                    scores,
-                    labels[event],
-                    warning=video.warning,
-                    evidence=watcher.evidence(video, event) if model.concepts else None,
-                    timeline=watcher.timeline(video) if timelines else (),
-                    content=video.content,
-                    duration=video.duration,
-                )
+            scores = event_scores(scoring(encodings for _, encodings in batch if encodings), link, len(model.events))
+            rows = zip(scores, likeliest(scores, link, knows_background), strict=True)
+            for outcome, _ in batch:
+                clip = replace(clip_of(next(listed)), features={})
+                if isinstance(outcome, Described):
+                    yield verdict(clip, outcome, *next(rows))
+                else:
+                    nothing, evidence = np.full(len(model.events), np.nan, scores.dtype), () if model.concepts else None
+                    yield Verdict(clip, model.events, nothing, unreadable=str(outcome), evidence=evidence)

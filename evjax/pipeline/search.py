@@ -1,6 +1,5 @@
 """The videos nearest to a query, by aligned space-time pyramid matching."""
 
-import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,16 +15,16 @@ from evjax.io.atomic import check_writable_in, write_files
 from evjax.io.sets import read_set
 from evjax.io.tables import table_bytes
 from evjax.methods import matching
-from evjax.pipeline.describing import Described, locate_each
+from evjax.pipeline.describing import Described
 from evjax.pipeline.distances import Ruler
 from evjax.pipeline.encoding import VideoEncoder
 from evjax.pipeline.extract import fill_cache
 from evjax.pipeline.predict import as_model, check_fits, inputs
 from evjax.pipeline.previews import Shot, filmstrips
 from evjax.pipeline.progress import log, progress
+from evjax.pipeline.reading import Outcome, describe_all
 from evjax.pipeline.runtime import Location, Runtime
 from evjax.pipeline.scoring import BATCH
-from evjax.pipeline.workers import Outcome, describe_all
 from evjax.records import Match, Model
 from evjax.report.pages import render
 
@@ -79,8 +78,7 @@ def search(
                 log.warning("%s: %s", outcome.clip.path, outcome.warning)
             yield outcome
 
-    located = locate_each(itertools.chain(asked.clips, pile.clips), settings, runtime.cache)
-    with contextlib.closing(describe_all(located, 1 + len(pile.clips), settings, runtime)) as outcomes:
+    with describe_all(itertools.chain(asked.clips, pile.clips), 1 + len(pile.clips), settings, runtime) as outcomes:
         if isinstance(example := next(outcomes), UnreadableVideo):
             raise example
         seen, costs = _volume_costs(example, readable(outcomes), encoder, settings)

@@ -1,6 +1,5 @@
 """The unlabelled videos that are most worth labelling next."""
 
-import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,9 +19,9 @@ from evjax.pipeline.encoding import by_channel
 from evjax.pipeline.judging import judge
 from evjax.pipeline.predict import as_model, check_fits, inputs
 from evjax.pipeline.progress import log
+from evjax.pipeline.reading import describe_all
 from evjax.pipeline.runtime import Location, Runtime
 from evjax.pipeline.watching import Watcher
-from evjax.pipeline.workers import describe_all
 from evjax.records import Clip, Model, Predictions
 
 MAX_CANDIDATES = 2000  # The most doubtful videos, among which the choice is made.
@@ -71,7 +70,7 @@ def suggest(
         raise nothing_new
 
     watcher = Watcher(loaded, runtime)
-    with contextlib.closing(describe_all([fresh[row] for row in rows], len(rows), settings, runtime)) as outcomes:
+    with describe_all([fresh[row] for row in rows], len(rows), settings, runtime) as outcomes:
         channels = by_channel([watcher.encodings(each) for each in outcomes if isinstance(each, Described)])
     channels = {channel: channels[channel] for channel in loaded.scorer.metrics}
     distances = Ruler(channels, loaded.scorer.metrics, settings.pyramid)(channels, same=True)

@@ -1,4 +1,4 @@
-"""Decodes in worker processes, ahead of whoever uses the results. A crash or a hang there costs one file."""
+"""Runs tasks in worker processes, ahead of whoever uses the results. A crash or a hang there costs one task."""
 
 import contextlib
 import faulthandler
@@ -9,24 +9,18 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import loky
 
-from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
 from evjax.io import watchdog
-from evjax.io.video import VideoInfo, probe
-from evjax.pipeline.describing import Described, Located, cached, describe
-from evjax.pipeline.runtime import Runtime
 
 T = TypeVar("T", covariant=True)
-Outcome = Described | UnreadableVideo
 
 PATIENCE = 60.0  # Seconds without a packet or a frame, after which a decoder counts as hung.
 _AHEAD = 128  # Tasks for each worker. Only small notes wait in memory; descriptors wait on disk.
@@ -50,6 +44,17 @@ def _follow(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":  # Elsewhere a process keeps its parent's number.
         threading.Thread(target=leave_with_it, daemon=True).start()
+
+
+@contextlib.contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A worker that starts within the block inherits this, so it prints no traceback while it imports."""
+    with contextlib.ExitStack() as stack:
+        if os.name == "posix":
+            stack.callback(
+                signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            )
+        yield
 
 
 def _run(work: Callable[[], T], patience: float) -> T | UnreadableVideo:
@@ -76,7 +81,8 @@ class _Pool:
                 self._workers, env=_ONE_THREAD, timeout=60, initializer=_follow, initargs=(os.getpid(),)
             )
         try:
-            return self._executor.submit(_run, task.work, PATIENCE)
+            with _ctrl_c_held_back():
+                return self._executor.submit(_run, task.work, PATIENCE)
         except BrokenExecutor as error:
             (failed := Future[None]()).set_exception(error)
             return failed
@@ -128,34 +134,3 @@ def run_tasks(tasks: Iterable[Task[T] | Future[T]], workers: int) -> Generator[T
     finally:
         pool.stop()
         alone.stop()
-
-
-def probe_all(paths: Sequence[Path], runtime: Runtime) -> list[VideoInfo | UnreadableVideo]:
-    tasks: list[Task[VideoInfo]] = [Task(path, partial(probe, path)) for path in paths]
-    return list(run_tasks(tasks, min(runtime.workers, 1 + len(paths) // 100)))
-
-
-def describe_all(
-    clips: Iterable[Located | UnreadableVideo], count: int, settings: Settings, runtime: Runtime
-) -> Generator[Outcome]:
-    """Yields an outcome for each of `count` clips, in order. Workers start only if the cache lacks something."""
-    # With cores to spare, each feature gets a worker of its own; decoding again costs less than waiting.
-    shares = len(settings.features) if count * len(settings.features) <= runtime.workers else 1
-    workers = max(min(runtime.workers, count * shares), 1)
-
-    def tasks(clip: Located | UnreadableVideo) -> Sequence[Task[Described] | Future]:
-        if known := clip if isinstance(clip, UnreadableVideo) else cached(clip):
-            return [finished(known)] * shares
-        assert isinstance(clip, Located)
-        parts = [replace(clip, entries=dict([entry])) for entry in clip.entries.items()] if shares > 1 else [clip]
-        return [Task(clip.clip.path, partial(describe, part, settings, runtime.workers // workers)) for part in parts]
-
-    given, ahead = itertools.tee(clips)
-    with contextlib.closing(run_tasks(itertools.chain.from_iterable(map(tasks, ahead)), workers)) as outcomes:
-        for clip in given:
-            outcome = max(itertools.islice(outcomes, shares), key=lambda each: isinstance(each, UnreadableVideo))
-            yield (
-                replace(outcome, located=clip)
-                if isinstance(outcome, Described) and isinstance(clip, Located)
-                else outcome
-            )

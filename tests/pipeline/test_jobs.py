@@ -76,6 +76,14 @@ def test_the_cache_follows_content_and_settings(tmp_path):
     assert entry(write_scenes(first, scene((0, 2)))) != before
 
 
+def test_a_video_that_changes_while_it_waits_is_not_cached_as_its_old_self(tmp_path):
+    located = locate(Clip("", write_scenes(tmp_path / "a.mp4", scene((2, 0)))), Settings(), Cache(tmp_path))
+    write_scenes(tmp_path / "a.mp4", scene((0, 2)))
+    with pytest.raises(evjax.UserError, match="changed during the run"):
+        describe(located, Settings())
+    assert not list(tmp_path.rglob("*.zip"))
+
+
 def test_labels_of_unlabelled_and_test_videos_change_no_score(model_file, sets, small_config, tmp_path):
     videos = sorted(sets.test.glob("*/*"))
     shuffled = [tmp_path / "pile" / "abc"[index % 3] / f"{9 - index}.mp4" for index in range(len(videos))]

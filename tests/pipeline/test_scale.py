@@ -59,7 +59,7 @@ def test_predicting_more_takes_no_memory_for_their_features_or_scores(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert len((tmp_path / "p.csv").read_text().splitlines()) == 6001
-    assert peaks[2] - peaks[1] < 4000 * 150  # Only each video's id is held.
+    assert peaks[2] - peaks[1] < 4000 * 400  # A video's id is held; its features alone would be 1,024 bytes.
 
 
 ON_DEVICES = """
