@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Arguments = argparse.Namespace
 
 _SETTING = "--config."
+_JOINED = {"metavar": "SET", "nargs": "+", "action": "extend"}
 _SETS = (
     "A SET is a video, a folder whose sub-folders name the events, "
     "a CSV with path and optional label, group, start and end, or an .npz of ready features."
@@ -116,7 +117,7 @@ def _audit(args: Arguments) -> int:
 def _suggest(args: Arguments) -> int:
     options = _runtime(args)
     suggestions = evjax.suggest(args.model, args.set, count=args.count, out=args.out, **options)
-    print(f"Label these {len(suggestions):,} next, and add them to your target set: {args.out}")
+    print(f"Fill in the label column of these {len(suggestions):,}, and train again with --target YOURS {args.out}")
     return 0
 
 
@@ -182,9 +183,9 @@ def _parser() -> _Parser:
     add("--out", default="evjax-demo", metavar="DIR", help="for the videos, model and report; default: %(default)s")
 
     add = command(_train, "Learn the events from labelled videos.", learns=True)
-    add("--target", required=True, metavar="SET", help="your own labelled videos, about three for each event")
-    add("--source", metavar="SET", help="plentiful, loosely labelled videos from elsewhere")
-    add("--unlabeled", metavar="SET", help="more videos like your own; their labels are never read")
+    add("--target", required=True, **_JOINED, help="your own labelled videos, about three for each event")
+    add("--source", **_JOINED, help="plentiful, loosely labelled videos from elsewhere")
+    add("--unlabeled", **_JOINED, help="more videos like your own; their labels are never read")
     add("--concepts", metavar="CSV", help="path,concept,start,end for some of the labelled videos")
     add("--phrases", metavar="FILE", help="instead, one concept on each line, with no annotation; needs --config best")
     add("--descriptions", metavar="CSV", help="label,description, in place of the events' names; needs --config best")
@@ -203,8 +204,8 @@ def _parser() -> _Parser:
     add("--out", required=True, metavar="DIR", help="for metrics.json, predictions.csv and report.html")
 
     add = command(_compare, "Run every method over random rounds of a labelled target set.", learns=True)
-    add("--source", required=True, metavar="SET", help="plentiful, loosely labelled videos from elsewhere")
-    add("--target", required=True, metavar="SET", help="your own labelled videos; each round tests on most of them")
+    add("--source", required=True, **_JOINED, help="plentiful, loosely labelled videos from elsewhere")
+    add("--target", required=True, **_JOINED, help="your own labelled videos; each round tests on most of them")
     add("--out", required=True, metavar="DIR", help="for metrics.json, results.csv, map.png and report.html")
     add("--shots", type=int, default=3, metavar="K", help="labelled target videos an event; default: %(default)s")
     add("--rounds", type=int, default=5, metavar="N", help="random splits; default: %(default)s")

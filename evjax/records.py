@@ -63,6 +63,7 @@ class VideoSet:
     clips: Sequence[Clip]
     empty_folders: tuple[str, ...] = ()  # Events that a sub-folder names, though it holds no video.
     concept_names: tuple[str, ...] = ()  # Of the columns of ready concept scores.
+    parts: tuple[str, ...] = ()  # The names of the sets that were joined to make it.
 
 
 @dataclass(frozen=True)

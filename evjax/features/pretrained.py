@@ -47,12 +47,8 @@ class Network:
 
     @cached_property
     def logit_scale(self) -> float:
-        """A phrase fits a frame with probability `sigmoid(logit_scale * cosine + logit_bias)`."""
+        """The log-odds that a phrase fits a frame are this times their cosine, plus a constant."""
         return math.exp(self._text_checkpoint.tensor("logit_scale").item())
-
-    @cached_property
-    def logit_bias(self) -> float:
-        return self._text_checkpoint.tensor("logit_bias").item()
 
     def embed_frames(self, frames: np.ndarray) -> np.ndarray:
         """RGB uint8 [n, 224, 224, 3] -> float32 [n, d], of unit length."""

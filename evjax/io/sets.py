@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from evjax.io.ready import read_ready
 from evjax.io.tables import read_table
 from evjax.records import Clip, VideoSet
 
-__all__ = ["MAX_CLIPS", "read_set", "unify_labels"]
+__all__ = ["MAX_CLIPS", "read_joined", "read_set", "unify_labels"]
 
 MAX_CLIPS = 1_000_000
 
@@ -68,6 +68,21 @@ def read_set(location: str | Path, *, labels: bool = True, must_exist: bool = Tr
     named = {label for clip in clips for label in clip.labels}
     empty = [folder for folder in sub_folders(found) if folder not in named] if labels and found.is_dir() else []
     return unify_labels([VideoSet(name, clips, tuple(empty))])[0]
+
+
+def read_joined(locations: str | Path | Sequence[str | Path], *, labels: bool = True) -> VideoSet:
+    """One set, or several sets of videos as one."""
+    listed = [locations] if isinstance(locations, str | os.PathLike) else locations
+    if not (sets := [read_set(location, labels=labels) for location in listed]):
+        raise UserError("the list of sets is empty")
+    if len(sets) == 1:
+        return sets[0]
+    if ready := next((each for each in sets if each.clips[0].features), None):
+        raise UserError(f"{ready.name}: ready features cannot be joined with another set; save them in one file")
+    parts = tuple(each.name for each in sets)
+    clips, _ = _merge(name := " + ".join(parts), (_Entry(clip, True) for each in sets for clip in each.clips))
+    empty = tuple(folder for each in sets for folder in each.empty_folders)
+    return unify_labels([VideoSet(name, clips, empty, parts=parts)])[0]
 
 
 def _folder_entries(name: str, folder: Path, labels: bool, locator: Locator) -> Iterator[_Entry]:

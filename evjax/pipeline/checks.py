@@ -80,7 +80,7 @@ def check_same_kind(sets: Sequence[VideoSet], shapes: Mapping[str, tuple[int, ..
 
 def input_files(sets: Sequence[VideoSet]) -> list[Path]:
     videos = (clip.path for each in sets if not each.clips[0].features for clip in each.clips)
-    return [*(Path(each.name) for each in sets), *dict.fromkeys(videos)]
+    return [*(Path(name) for each in sets for name in each.parts or [each.name]), *dict.fromkeys(videos)]
 
 
 def located_clips(

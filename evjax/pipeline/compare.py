@@ -19,7 +19,7 @@ from evjax.pipeline.describing import group_numbers
 from evjax.pipeline.distances import all_distances
 from evjax.pipeline.embedding import name_weights
 from evjax.pipeline.progress import log
-from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
+from evjax.pipeline.runtime import Config, Location, Locations, Runtime, settings_of
 from evjax.pipeline.scoring import linear_outputs
 from evjax.pipeline.study import Round, Study, compare_methods, draw_rounds, label_matrix, numbered, with_source
 from evjax.pipeline.train import read_labelled
@@ -32,8 +32,8 @@ _MAX_COMPARED = 10_000  # The rounds share the distances between all of them.
 
 
 def compare(
-    target: Location,
-    source: Location,
+    target: Locations,
+    source: Locations,
     *,
     shots: int = 3,
     rounds: int = 5,

@@ -1,5 +1,6 @@
 """Where a job runs and what it is configured with. The runtime changes no result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeAlias
@@ -14,6 +15,7 @@ from evjax.io.atomic import check_writable
 from evjax.io.cache import Cache, cache_folder
 
 Location = str | Path
+Locations = Location | Sequence[Location]  # Several sets are joined.
 Config: TypeAlias = Location | ConfigDict
 
 

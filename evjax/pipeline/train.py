@@ -8,23 +8,23 @@ from evjax.features.ready import READY
 from evjax.io.annotation import read_descriptions, read_phrases
 from evjax.io.atomic import check_writable
 from evjax.io.model_file import save_model
-from evjax.io.sets import read_set, unify_labels
+from evjax.io.sets import read_joined, unify_labels
 from evjax.pipeline.annotation import Annotation, read_concepts
 from evjax.pipeline.checks import check_labelled, check_learnable, checked_events, input_files
 from evjax.pipeline.concepts import detect
 from evjax.pipeline.corpus import encode_corpus
 from evjax.pipeline.fitting import fit_model
 from evjax.pipeline.progress import log
-from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
+from evjax.pipeline.runtime import Config, Location, Locations, Runtime, settings_of
 from evjax.records import Model, VideoSet
 
 _USELESS_TRANSFER = 0.1
 
 
 def train(
-    target: Location,
-    source: Location | None = None,
-    unlabeled: Location | None = None,
+    target: Locations,
+    source: Locations | None = None,
+    unlabeled: Locations | None = None,
     *,
     concepts: Location | None = None,
     phrases: Location | None = None,
@@ -38,7 +38,7 @@ def train(
     """Learns a classifier for every event.
 
     Args:
-        target: The set of your own labelled videos.
+        target: The set of your own labelled videos. Like the next two, it may be a list of sets.
         source: A set of plentiful, loosely labelled videos from elsewhere.
         unlabeled: A set of more videos like the target's. Its labels are never read.
         concepts: A CSV of `path,concept,start,end` for some of the labelled videos.
@@ -52,7 +52,7 @@ def train(
     """
     settings, runtime = settings_of(config), Runtime.of(cache, workers, cluster)
     others, own = read_labelled(source, target)
-    pile = None if unlabeled is None else read_set(unlabeled, labels=False)
+    pile = None if unlabeled is None else read_joined(unlabeled, labels=False)
     events = checked_events(others, own)
     if settings.method == "svm_t":
         check_learnable(own.name, own.clips, events)
@@ -85,9 +85,9 @@ def train(
     return model
 
 
-def read_labelled(source: Location | None, target: Location) -> tuple[VideoSet | None, VideoSet]:
+def read_labelled(source: Locations | None, target: Locations) -> tuple[VideoSet | None, VideoSet]:
     """Reads both domains, with events spelt as the target spells them."""
-    own, *others = unify_labels([read_set(location) for location in (target, source) if location is not None])
+    own, *others = unify_labels([read_joined(location) for location in (target, source) if location is not None])
     for each in (own, *others):
         check_labelled(each)
     return next(iter(others), None), own

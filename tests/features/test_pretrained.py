@@ -183,7 +183,6 @@ def test_texts_are_cleaned_padded_and_cut(siglip):
     expected = unit([reference.text(ids) for ids in texts.values()])
     np.testing.assert_allclose(network.embed_texts(list(texts)), expected, atol=1e-5)
     assert network.logit_scale == pytest.approx(np.exp(reference.w["logit_scale"][0]))
-    assert network.logit_bias == pytest.approx(reference.w["logit_bias"][0])
 
 
 def test_fingerprint_follows_content_not_place(dinov2, tmp_path_factory):

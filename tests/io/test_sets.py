@@ -6,7 +6,7 @@ import pytest
 
 from evjax.errors import UserError
 from evjax.io import sets
-from evjax.io.sets import read_set, unify_labels
+from evjax.io.sets import read_joined, read_set, unify_labels
 from evjax.records import BACKGROUND, Clip, VideoSet
 
 
@@ -133,3 +133,12 @@ def test_the_size_limit(monkeypatch):
     monkeypatch.setattr(sets, "MAX_CLIPS", 3)
     with pytest.raises(UserError, match="limit of 3 videos"):
         read_set("clips")
+
+
+def test_a_folder_and_a_list_join_as_one_set(tmp_path):
+    for name in ("mine/Dance/a.mp4", "pile/b.mp4"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    (tmp_path / "next.csv").write_text("path,label\npile/b.mp4,dance \nmine/Dance/a.mp4,DANCE\n")
+    joined = read_joined([tmp_path / "mine", tmp_path / "next.csv"])
+    assert [(clip.path.name, clip.labels) for clip in joined.clips] == [("a.mp4", ("Dance",)), ("b.mp4", ("Dance",))]
