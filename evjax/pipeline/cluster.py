@@ -68,7 +68,7 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise UserError(f"{address}: a cluster needs the extra `cluster`: pip install 'evjax[cluster]'") from None
+        raise UserError(f"{address}: a cluster needs Dask: run `pip install '.[cluster]'` in evjax's folder") from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evjax.errors import UserError
-from evjax.io.cache import COMPILED, Cache, cache_folder
+from evjax.io.cache import COMPILED, KINDS, Cache, cache_folder
 
 _COMPILED_FAULT = re.compile(r"Error (?:reading|writing) persistent compilation cache entry for '([\w<>.-]+)'")
 
@@ -32,16 +32,16 @@ def cache_sizes(cache: str | Path | None = None) -> CacheSizes:
 
 def clear_cache(cache: str | Path | None = None) -> None:
     """Deletes what evjax keeps in the cache folder, and nothing else there."""
-    folder, emptied = cache_folder(cache), set[Path]()
-    for kind, path in list(Cache(folder).files()):
+    folder = cache_folder(cache)
+    for _, path in list(Cache(folder).files()):
         try:
             path.unlink(missing_ok=True)
         except OSError as error:
             raise UserError(f"{path}: cannot be deleted: {error.strerror}") from None
-        emptied |= {path.parent, folder / kind}
-    for each in sorted(emptied, reverse=True):
-        with contextlib.suppress(OSError):
-            each.rmdir()
+    for kind in KINDS:
+        for each in (*folder.glob(f"{kind}/??"), folder / kind):
+            with contextlib.suppress(OSError):  # Unless it is empty.
+                each.rmdir()
 
 
 def own_the_process(cache: str | Path | None) -> None:
