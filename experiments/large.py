@@ -1,6 +1,6 @@
 """Training and predicting on many generated ready features, and what learning in shards costs in accuracy.
 
-python -m experiments.large [--videos=20000] [--shards=4000,2000] [--method=auto] [--piles=10000,100000]
+python -m experiments.large [--videos=20000] [--shards=7000,2000] [--method=auto] [--piles=10000,100000]
 
 An event is a mixture of ten clusters, which overlap those of other events. The target is shifted from the source, and
 has three labelled videos an event.
@@ -16,7 +16,7 @@ from absl import app, flags
 from experiments.commands import timed
 
 VIDEOS = flags.DEFINE_integer("videos", 20_000, "Labelled videos.")
-SHARDS = flags.DEFINE_list("shards", "4000", "Values of the setting `shard`.")
+SHARDS = flags.DEFINE_list("shards", "7000", "Values of the setting `shard`.")
 METHOD = flags.DEFINE_string("method", "auto", "The setting `method`.")
 PILES = flags.DEFINE_list("piles", "10000,100000", "Numbers of videos to predict.")
 _EVENTS, _CLUSTERS, _DIM = 20, 10, 256

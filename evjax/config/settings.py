@@ -147,7 +147,7 @@ class Settings:
         choices=("motion", "sift", "stip", "trajectories", "dinov2", "siglip"),
     )
     crop_bars: bool = setting(True, "Whether the black bars of a letterboxed video are cut off")
-    shard: int = setting(4000, "Most labelled videos that are learned from at once; more are split", least=10)
+    shard: int = setting(7000, "Most labelled videos that are learned from at once; more are split", least=10)
     motion: Motion = Motion()
     sift: Sift = Sift()
     stip: Stip = Stip()

@@ -18,6 +18,7 @@ from evjax.records import Fit, Problem
 
 # Each solver, and its steps to one of `amkl.max_steps`: an exact step is one SVM, a published one a whole line search.
 _SOLVERS = {"published": (fit_amkl, 1), "exact": (fit_amkl_exact, 20)}
+_MOST_MIXED = 2**28  # Entries of mixed kernels on a device. Each event has its own, so many events take turns.
 
 
 def amkl(problem: Problem, settings: Settings) -> Fit:
@@ -89,22 +90,23 @@ def _learn(
         columns = _lenders(len(pooled.y), settings).shape[1] * len(gamma)
         priors = np.zeros((*pooled.y.shape, columns), np.float32)
     solve, steps = _SOLVERS[settings.amkl.solver]
-    learned = over_devices(
-        solve,
-        {"y": 0, "priors": 0},
-        distances=pooled.distances,
-        gamma=gamma,
-        y=pooled.y,
-        mismatch=mismatch,
-        priors=priors,
-        c=settings.svm.c,
-        prior_cost=settings.amkl.prior_cost,
-        theta=settings.amkl.theta,
-        max_steps=steps * settings.amkl.max_steps,
-        svm_tol=settings.svm.tol,
-        svm_max_steps=settings.svm.max_steps,
-    )
-    return jax.device_get(learned)
+    shared = {
+        "distances": pooled.distances,
+        "gamma": gamma,
+        "mismatch": mismatch,
+        "c": settings.svm.c,
+        "prior_cost": settings.amkl.prior_cost,
+        "theta": settings.amkl.theta,
+        "max_steps": steps * settings.amkl.max_steps,
+        "svm_tol": settings.svm.tol,
+        "svm_max_steps": settings.svm.max_steps,
+    }
+    events, at_once = len(pooled.y), jax.local_device_count() * max(_MOST_MIXED // pooled.distances[0].size, 1)
+    parts = [
+        jax.device_get(over_devices(solve, {"y": 0, "priors": 0}, y=pooled.y[some], priors=priors[some], **shared))
+        for some in np.array_split(np.arange(events), -(-events // at_once))
+    ]
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
 def _prior_terms(beta: jax.Array, lenders: np.ndarray, prelearned: Svms) -> tuple[np.ndarray, np.ndarray]:

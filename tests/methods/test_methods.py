@@ -187,3 +187,9 @@ def test_warns_when_the_kernel_weights_are_still_moving():
         problem(), Settings(method="amkl", svm=PUBLISHED, amkl=Amkl(theta=1.0, max_steps=1))
     ).warnings
     assert "amkl.max_steps" in warning
+
+
+def test_events_that_take_turns_learn_what_they_would_together(monkeypatch):
+    together = scores(problem(), "amkl")
+    monkeypatch.setattr("evjax.methods.amkl._MOST_MIXED", 2 * 64**2)
+    np.testing.assert_allclose(scores(problem(), "amkl"), together, atol=5e-3)
