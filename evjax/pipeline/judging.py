@@ -52,7 +52,7 @@ def _judge(
         return Verdict(
             clip,
             model.events,
-            scores,
+            scores.copy(),  # A view would keep its whole batch alive.
             (*model.events, BACKGROUND)[event],
             warning=video.warning,
             evidence=watcher.evidence(video, event) if model.concepts else None,

@@ -77,7 +77,8 @@ def predict_each(
                 log.warning(verdict.unreadable)
             for path, _, rows in tables:
                 spools[path].write(rows_bytes(rows(verdict)))
-            highlights.add(verdict)
+            if report:
+                highlights.add(verdict)
             yield verdict
         page = {Path(report): highlights.page([each.name for each in videos], runtime)} if report else {}
         write_files({**spools, **page})
