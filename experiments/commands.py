@@ -46,15 +46,18 @@ def timed(*words: object) -> Run:
         return Run(time.perf_counter() - start, peak / 1e9, json.load(stages))
 
 
-def _decode(path: Path) -> int:
+def _decode(path: Path, threads: int) -> int:
     with av.open(str(path)) as video:
-        video.streams.video[0].codec_context.thread_count = 1
+        codec = video.streams.video[0].codec_context
+        codec.thread_count, codec.thread_type = threads, "AUTO"
         return sum(1 for _ in video.decode(video=0))
 
 
 def decoding_floor(paths: Sequence[Path]) -> float:
-    """The seconds to decode every frame and do nothing with it, with one file on each core at a time."""
-    tasks: list[Task[int]] = [Task(path, partial(_decode, path)) for path in paths]
+    """The seconds to decode every frame and do nothing with it, on all cores."""
+    cores = Runtime.of().workers
+    workers = min(cores, len(paths))
+    tasks: list[Task[int]] = [Task(path, partial(_decode, path, cores // workers)) for path in paths]
     start = time.perf_counter()
-    list(run_tasks(tasks, min(Runtime.of().workers, len(paths))))
+    list(run_tasks(tasks, workers))
     return time.perf_counter() - start
