@@ -39,12 +39,10 @@ def looped(clip: Clip, path: Path, times: int) -> Clip:
 
 
 def row(name: str, clips: Sequence[Clip], events: int, folder: Path) -> None:
-    """The results are new to the cache, but the compiled code is not."""
+    """Begins with an empty cache, so compilation is included."""
     clips = [replace(clip, labels=(str(number % events),), group="") for number, clip in enumerate(clips)]
     source, target = lists.write(folder / "s.csv", clips[events:]), lists.write(folder / "t.csv", clips[:events])
     cache, config, model = ("--cache", folder / name), ("--config", CONFIG.value), folder / "model.evjax"
-    (folder / name).mkdir()
-    (folder / name / "compiled").symlink_to(folder)
     extract = timed("extract", source, target, *config, *cache)
     train = timed("train", "--source", source, "--target", target, "--out", model, *config, *cache)
     predict = timed("predict", model, source, target, "--out", folder / "predictions.csv", *cache)
@@ -58,7 +56,6 @@ def main(_: list[str]) -> None:
     print("| Size | `extract` | `train` | `predict` | Distances in `train` |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        row("First run, which compiles", usual, _EVENTS, folder)
         row(f"{len(usual)} videos of {_EVENTS} events", usual, _EVENTS, folder)
         row("Ten times the videos", clips[: 10 * len(usual)], _EVENTS, folder)
         row("Ten times the events", usual, 10 * _EVENTS, folder)

@@ -20,6 +20,7 @@ from evjax.records import Channels
 
 _TILE, _LARGE_TILE = (32, 128), (128, 1024)  # Most videos along each side; the second, against many videos.
 _VECTORS = 8  # A tile has fewer videos when each has more volumes or blocks than this.
+_SPARE = 4  # The most that sets of blocks are padded by, beyond their power of two.
 _VERSION = 1  # Part of the cache key: raise it with any change to the distances.
 
 
@@ -40,7 +41,12 @@ def _tiles(encodings: Sequence[np.ndarray], most: int, *, split: bool) -> Iterat
     """With `split`, a tile has a share for each device; otherwise each device gets all of it."""
     shapes = list(map(_padded_shape, encodings))
     rank, shares = 0, jax.local_device_count() if split else 1
-    for shape, alike in itertools.groupby(sorted(range(len(shapes)), key=shapes.__getitem__), shapes.__getitem__):
+    order = sorted(range(len(shapes)), key=shapes.__getitem__)
+    if not split and len(shapes) <= most:
+        # Each pair of shapes compiles on its own, which for few videos costs more than some padding does.
+        largest = max(shapes, key=math.prod)
+        shapes = [largest if _SPARE * math.prod(shape) >= math.prod(largest) else shape for shape in shapes]
+    for shape, alike in itertools.groupby(order, shapes.__getitem__):
         size = shares * min(max(most * _VECTORS // math.prod(shape[:-1]), 1), most)
         while videos := list(itertools.islice(alike, size)):
             values, weights = np.zeros((size, *shape), encodings[0].dtype), np.zeros((size, *shape[:-1]), np.float32)
