@@ -32,8 +32,10 @@ def map_interval(scores: np.ndarray, shown: np.ndarray, groups: np.ndarray) -> t
     Shapes: [videos, events], [events, videos] bool, [videos] int.
     """
     groups = groups if groups.any() else np.arange(len(groups))
-    weights = np.random.default_rng(0).standard_exponential((groups.max() + 1, _DRAWS), np.float32)[groups]
+    weights = np.random.default_rng(0).standard_exponential((groups.max() + 1, 1 + _DRAWS), np.float32)[groups]
+    weights[:, 0] = 1  # The set as it is.
     curves = (_precisions(column, own, weights) for column, own in zip(scores.T, shown, strict=True) if own.any())
     maps = np.mean([np.average(precision, 0, own) for precision, own in curves], 0)
-    low, high = np.quantile(maps, [0.025, 0.975]).clip(0, 1)
+    # A video counts towards its own precision, so uneven weights raise the MAP. Centring the draws undoes that.
+    low, high = (np.quantile(maps[1:], [0.025, 0.975]) + maps[0] - np.median(maps[1:])).clip(0, 1)
     return float(low), float(high)

@@ -12,7 +12,7 @@ from evjax.records import BACKGROUND, Model, Verdict
 from evjax.report.pages import render
 from evjax.report.views import Card, Shelf
 
-_CARDS, _ROW = 600, 6  # About the most on a page, which keeps it to a few megabytes; and the most in a row.
+_CARDS, _ROW = 600, 6  # About the most on a page, which keeps it near 13 MB; and the most in a row.
 _MOST_NAMED = 200  # Unreadable videos.
 
 

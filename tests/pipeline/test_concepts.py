@@ -67,6 +67,13 @@ def test_the_timeline_and_the_evidence_say_what_happens_when(model, routines, tm
     assert sorted(part.split()[0] for part in row["evidence"].split("; ")) == ["rise", "slide"]
 
 
+def test_the_report_shows_timelines_and_the_recovery(model, routines, tmp_path):
+    evjax.evaluate(model, routines.test, out=tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert 'title="slide, 0:00 to 0:02' in page
+    assert all(f'alt="Scores {when} recovery"' in page for when in ("before", "after"))
+
+
 def test_a_test_videos_label_never_reaches_its_scores(model, routines, config):
     wrong = write_list(routines.folder / "wrong.csv", "path,label", [(path, "down") for path, _ in routines.tests])
     expected = evjax.predict(model, *(routines.folder / path for path, _ in routines.tests)).scores

@@ -129,3 +129,9 @@ def test_the_interval_covers_the_true_map_and_widens_for_groups():
     copies = np.tile(scores, (9, 1)), np.tile(shown, 9)
     grouped, apart = (np.ptp(map_interval(*copies, groups)) for groups in (np.arange(1350) % 150, np.arange(1350)))
     assert grouped > 2 * apart
+
+
+def test_the_interval_holds_the_map_of_many_rare_events():
+    shown, scores = np.arange(800) % 100 == np.arange(100)[:, None], np.random.default_rng(0).normal(size=(800, 100))
+    low, high = map_interval(scores, shown, np.arange(800))
+    assert low < average_precision_score(shown.T, scores) < high
