@@ -1,6 +1,7 @@
 """The `evjax` command: arguments in, one pipeline call, a message out."""
 
 import argparse
+import io
 import logging
 import signal
 import sys
@@ -284,6 +285,8 @@ def main(args: Arguments) -> int:
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label or a file's name may be one that the terminal cannot show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app.run(main, sys.argv, flags_parser=_parse)
 
 

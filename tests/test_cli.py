@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -99,3 +100,8 @@ def test_one_run_names_every_unreadable_file(sets, tmp_path):
     assert refused.returncode == 2
     for result, names in ((trained, ["page", "copy"]), (refused, ["page", "copy", "empty", "text"])):
         assert all(f"{name}.mp4: " in result.stderr for name in names)
+
+
+def test_a_name_that_the_terminal_cannot_show(tmp_path):
+    result = run("cache", "--cache", tmp_path / "Zoë", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (result.returncode, "Zo\\xeb" in result.stdout) == (0, True)

@@ -15,3 +15,9 @@ def test_format_1():
     assert predictions.scores[0] == pytest.approx([0.996, 0.003, 0.002], abs=0.002)
     assert evjax.load(HERE / "format1.evjax").settings["crop_bars"] is False
     assert len(evjax.audit(HERE / "format1.evjax")) == 6
+
+
+def test_format_2():
+    predictions = evjax.predict(HERE / "format2.evjax", HERE / "rise.mp4")
+    assert predictions.scores[0] == pytest.approx([0.9985, 0.001, 0.0005], abs=0.001)
+    assert len(evjax.audit(HERE / "format2.evjax")) == 6
