@@ -35,10 +35,13 @@ def entries(folder, kind="*"):
     ids=["the command is killed", "all are killed", "ctrl-c"],
 )
 def test_a_stopped_run_resumes(train, model_file, tmp_path, send, sent, stage):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would pass on ignoring it.
     process = start(*train, start_new_session=True)
+    signal.signal(signal.SIGINT, before)
     wait_until(lambda: entries(tmp_path, stage))
     send(process.pid, sent)
     stopped, done = finish(process), entries(tmp_path)
+    assert "Warning" not in stopped.stderr
     if sent == signal.SIGINT:
         assert (stopped.returncode, stopped.stderr.count("\n")) == (130, 1), stopped.stderr
     assert outputs(tmp_path) == {"model": b"earlier"}
@@ -46,6 +49,7 @@ def test_a_stopped_run_resumes(train, model_file, tmp_path, send, sent, stage):
     assert run(*train).returncode == 0
     assert outputs(tmp_path) == {"model": model_file.read_bytes()}
     assert done.items() <= entries(tmp_path).items()
+    assert not list(tmp_path.rglob("*.partial"))
 
 
 def test_a_full_disk_loses_nothing(train, model_file, sets, tmp_path):

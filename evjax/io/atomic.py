@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import contextlib
+import hashlib
 import os
 import secrets
 import shutil
@@ -22,6 +23,10 @@ def _blamed_on(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: cannot be written: {error.strerror or error}") from None
 
 
+def _identity(path: Path) -> int | None:
+    return path.stat().st_ino if path.exists() else None
+
+
 @contextlib.contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Opens a hidden file that takes the place of `path` once the block ends well.
@@ -29,18 +34,27 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     Without `durable`, a power cut may leave it damaged, which suits files that are checked and can be remade.
     """
     final = path.resolve()  # Writes through a symbolic link, as `open` would.
-    partial = final.with_name(PARTIAL.replace("*", secrets.token_hex(6)))
+    drafts = PARTIAL.replace("*", f"{hashlib.sha256(os.fsencode(final.name)).hexdigest()[:16]}-*")
+    partial = final.with_name(drafts.replace("*", secrets.token_hex(6)))
     with _blamed_on(path):
         final.parent.mkdir(parents=True, exist_ok=True)
+        earlier = _identity(final)
         try:
             with partial.open("xb") as file:
                 yield file
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            partial.replace(final)
+            try:
+                partial.replace(final)
+            except FileNotFoundError:
+                if _identity(final) in (None, earlier):  # Otherwise another run finished it first, and tidied up.
+                    raise
         finally:
             partial.unlink(missing_ok=True)
+    for draft in final.parent.glob(drafts):  # Left by runs that were killed.
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 class Spool:

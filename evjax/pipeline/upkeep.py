@@ -50,6 +50,8 @@ def own_the_process(cache: str | Path | None) -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # On a GPU, autotuning may pick other kernels in each process, and one seed would give different bits.
     os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0")
+    # A helper process frees the semaphores of workers that were stopped, and would warn that it had to.
+    os.environ["PYTHONWARNINGS"] = f"{os.environ.get('PYTHONWARNINGS', '')},ignore:resource_tracker".lstrip(",")
     # The imports to come make many objects that live to the end, so sweeping them again and again is wasted time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

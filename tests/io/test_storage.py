@@ -72,3 +72,18 @@ def test_a_cut_model_is_refused(model_file, tmp_path, keep):
     (tmp_path / "cut").write_bytes(model_file.read_bytes()[:keep])
     with pytest.raises(evjax.UserError, match="cut: not an evjax model"):
         evjax.load(tmp_path / "cut")
+
+
+def test_a_finished_file_sweeps_away_its_own_drafts_only(tmp_path):
+    with replacing(tmp_path / "a") as slower, replacing(tmp_path / "b") as other:
+        slower.write(b"slower")
+        other.write(b"other")
+        write_files({tmp_path / "a": b"faster"})
+        assert len(list(tmp_path.glob(".*"))) == 1
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"faster", "b": b"other"}
+
+
+def test_a_draft_that_vanishes_is_not_taken_for_success(tmp_path):
+    (tmp_path / "a").write_text("earlier")
+    with pytest.raises(evjax.UserError, match="cannot be written"), replacing(tmp_path / "a"):
+        next(tmp_path.glob(".*")).unlink()
