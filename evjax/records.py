@@ -35,6 +35,10 @@ class Clip:
     features: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)  # Ready, [volumes, d].
 
     @property
+    def is_span(self) -> bool:
+        return bool(self.start) or self.end is not None
+
+    @property
     def key(self) -> Path | str:
         """What an annotation calls it by: its file or, with ready features, its id."""
         return self.name if self.features else self.path

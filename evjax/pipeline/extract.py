@@ -7,13 +7,12 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from evjax.config.settings import Settings
-from evjax.errors import UnreadableVideo
 from evjax.io.sets import read_set
 from evjax.pipeline.cluster import spread
 from evjax.pipeline.describing import Described, Located
 from evjax.pipeline.embedding import embedded, embedding_features
-from evjax.pipeline.progress import log, progress
-from evjax.pipeline.reading import Outcome, describe_all
+from evjax.pipeline.progress import progress
+from evjax.pipeline.reading import Outcome, describe_all, sifted
 from evjax.pipeline.runtime import Config, Location, Runtime, settings_of
 from evjax.records import Clip
 
@@ -33,14 +32,9 @@ def extract(
     """Extracts the config's features from every video of the sets. The other arguments are those of `train`."""
     settings, runtime = settings_of(config), Runtime.of(cache, workers, cluster)
     clips = [clip for location in sets for clip in read_set(location, labels=False, must_exist=False).clips]
-    unreadable = []
-    for outcome in _extracted(clips, settings, runtime):
-        if isinstance(outcome, UnreadableVideo):
-            log.warning("%s", outcome)
-            unreadable.append(str(outcome))
-        elif outcome.warning:
-            log.warning("%s: %s", outcome.clip.path, outcome.warning)
-    return Extracted(len(clips) - len(unreadable), tuple(unreadable))
+    unreadable: list[str] = []
+    read = sum(1 for _ in sifted(_extracted(clips, settings, runtime), unreadable))
+    return Extracted(read, tuple(unreadable))
 
 
 def fill_cache(clips: Sequence[Clip | Located], settings: Settings, runtime: Runtime) -> None:

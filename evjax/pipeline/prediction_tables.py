@@ -29,7 +29,7 @@ class PredictionTable:
 
     @classmethod
     def of(cls, model: Model, clips: Iterable[Clip]) -> "PredictionTable":
-        return cls(model, any(clip.start or clip.end is not None for clip in clips))
+        return cls(model, any(clip.is_span for clip in clips))
 
     @property
     def header(self) -> list[str]:

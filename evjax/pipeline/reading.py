@@ -12,7 +12,7 @@ from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
 from evjax.io.video import VideoInfo, probe
 from evjax.pipeline.describing import Described, Located, cached, describe, locate_each
-from evjax.pipeline.progress import progress
+from evjax.pipeline.progress import log, progress
 from evjax.pipeline.runtime import Runtime
 from evjax.pipeline.workers import Task, finished, run_tasks
 from evjax.records import Clip
@@ -53,6 +53,18 @@ def _outcomes(
             if isinstance(outcome, Described) and isinstance(clip, Located):
                 outcome = replace(outcome, located=clip)
             yield outcome
+
+
+def sifted(outcomes: Iterable[Outcome], unreadable: list[str], prefix: str = "") -> Iterator[Described]:
+    """The videos that were read. The user is told of damage, and of the others, which are added to `unreadable`."""
+    for outcome in outcomes:
+        if isinstance(outcome, UnreadableVideo):
+            log.warning("%s%s", prefix, outcome)
+            unreadable.append(str(outcome))
+            continue
+        if outcome.warning:
+            log.warning("%s: %s", outcome.clip.path, outcome.warning)
+        yield outcome
 
 
 class Arrivals:

@@ -1,7 +1,7 @@
 """The videos nearest to a query, by aligned space-time pyramid matching."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,11 +21,11 @@ from evjax.pipeline.encoding import VideoEncoder
 from evjax.pipeline.extract import fill_cache
 from evjax.pipeline.predict import as_model, check_fits, inputs
 from evjax.pipeline.previews import Shot, filmstrips
-from evjax.pipeline.progress import log, progress
-from evjax.pipeline.reading import Outcome, describe_all
+from evjax.pipeline.progress import progress
+from evjax.pipeline.reading import describe_all, sifted
 from evjax.pipeline.runtime import Location, Runtime
 from evjax.pipeline.scoring import BATCH
-from evjax.records import Match, Model
+from evjax.records import SKIPPED, Match, Model
 from evjax.report.pages import render
 
 OUTPUTS = ("results.csv", "report.html")
@@ -68,20 +68,11 @@ def search(
     if runtime.cluster and not asked.clips[0].features:
         fill_cache(pile.clips, settings, runtime)
 
-    def readable(outcomes: Iterable[Outcome]) -> Iterator[Described]:
-        for outcome in progress(outcomes, len(pile.clips), "Searching"):
-            if isinstance(outcome, UnreadableVideo):
-                log.warning("skipped %s", outcome)
-                unreadable.append(str(outcome))
-                continue
-            if outcome.warning:
-                log.warning("%s: %s", outcome.clip.path, outcome.warning)
-            yield outcome
-
     with describe_all(itertools.chain(asked.clips, pile.clips), 1 + len(pile.clips), settings, runtime) as outcomes:
         if isinstance(example := next(outcomes), UnreadableVideo):
             raise example
-        seen, costs = _volume_costs(example, readable(outcomes), encoder, settings)
+        readable = sifted(progress(outcomes, len(pile.clips), "Searching"), unreadable, SKIPPED)
+        seen, costs = _volume_costs(example, readable, encoder, settings)
     if not seen:
         raise UserError(f"{pile.name}: none of its videos can be read")
 
@@ -117,7 +108,7 @@ def _volume_costs(
 def _write(found: Found, drawn: Sequence[Described], settings: Settings, runtime: Runtime, folder: Path) -> None:
     shots = [Shot(v.clip, v.content, v.clip.start, v.duration, 2, 180, settings.crop_bars) for v in drawn]
     query, *films = map(filmstrips(shots, runtime).get, shots)
-    has_spans = any(match.clip.start or match.clip.end for match in found.matches)
+    has_spans = any(match.clip.is_span for match in found.matches)
     rows = (
         [
             clip.name,
