@@ -48,9 +48,18 @@ def block_means(grid: np.ndarray, side: int, step: int = 1) -> np.ndarray:
     return grid / side**2
 
 
+def magnitude(x: np.ndarray, y: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """Without Intel's IPP, whose last bit depends on where the arrays lie in memory, and so differs between runs."""
+    uses_ipp = cv2.ipp.useIPP()
+    cv2.ipp.setUseIPP(False)
+    lengths = cv2.magnitude(x, y, out)
+    cv2.ipp.setUseIPP(uses_ipp)
+    return lengths
+
+
 def _orientations(vectors: np.ndarray, cell: int) -> np.ndarray:
     """Bins [3, H, W] planes of x and y; the third is overwritten with their length."""
-    cv2.magnitude(vectors[0], vectors[1], vectors[2])
+    magnitude(vectors[0], vectors[1], vectors[2])
     shares = _BINNING @ vectors.reshape(3, -1)
     cv2.threshold(shares, 0, 0, cv2.THRESH_TOZERO, shares)
     return cell_means(shares.reshape(BINS, *vectors.shape[1:]), cell)

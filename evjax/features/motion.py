@@ -3,7 +3,6 @@
 import itertools
 from collections import deque
 
-import cv2
 import numpy as np
 
 from evjax.config.settings import Motion
@@ -19,6 +18,7 @@ from evjax.features.histograms import (
     crop_to_cells,
     hof,
     hog,
+    magnitude,
     mbh,
     mirror,
     root_normalised,
@@ -91,7 +91,7 @@ class MotionExtractor:
         flow, cell = without_camera(flow), _CELL // FLOW_STEP
         change = flow - (flow if self._previous_flow is None else self._previous_flow)
         self._previous_flow = flow
-        strengths = cell_means(np.array([cv2.magnitude(*flow), cv2.magnitude(*change)]), cell)
+        strengths = cell_means(np.array([magnitude(*flow), magnitude(*change)]), cell)
         return np.concatenate([hof(flow, cell), mbh(flow, cell), strengths])
 
     def _close_slab(self) -> None:

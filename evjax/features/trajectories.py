@@ -14,6 +14,7 @@ from evjax.features.histograms import (
     block_means,
     crop_to_cells,
     hog,
+    magnitude,
     mbh,
     mirror,
     root_normalised,
@@ -76,7 +77,7 @@ class TrajectoryExtractor:
         smooth = np.array([cv2.medianBlur(component, 3) for component in flow])
         own = without_camera(smooth)
         if (self._frames - 2) % _SLAB_FRAMES == 0:
-            self._tracks.append(self._seed(cv2.magnitude(*own)))
+            self._tracks.append(self._seed(magnitude(*own)))
         planes = np.concatenate([hog(self._frame, _CELL), mbh(flow, _CELL // FLOW_STEP)])
         cells = np.ascontiguousarray(planes.transpose(1, 2, 0))
         small = block_means(cells, 2)
