@@ -1,8 +1,11 @@
 """The errors that users are meant to see. Anything else that is raised is our bug."""
 
 import difflib
+import logging
 from collections.abc import Iterable
 from pathlib import Path
+
+log = logging.getLogger("evjax")
 
 
 class UserError(Exception):
@@ -18,6 +21,11 @@ class UnreadableVideo(UserError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
+
+
+def and_more(count: int) -> str:
+    """The end of a message that names the first of `count` things."""
+    return f" (and {count - 1:,} more)" if count > 1 else ""
 
 
 def near_match(word: str, known: Iterable[str]) -> str:

@@ -33,6 +33,8 @@ class Clip:
     start: float = 0.0  # Seconds.
     end: float | None = None
     features: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)  # Ready, [volumes, d].
+    fps: float | None = None  # Of a folder of numbered pictures, if its list states one.
+    place: str = field(default="", compare=False, repr=False)  # The list and row that gave it a span, for messages.
 
     @property
     def is_span(self) -> bool:
@@ -242,8 +244,9 @@ class Evaluation:
     ap: Mapping[str, float]  # Average precision, for each event that occurs in the set.
     classes: tuple[str, ...]  # The events, and `background` where it occurs.
     confusion: np.ndarray  # [true class, predicted class] counts.
-    map_interval: tuple[float, float]  # 95%, over the draw of the test videos' groups.
+    map_interval: tuple[float, float] | None  # 95%, over the draw of the test videos' groups; None if they are too few.
     overlap: tuple[str, ...] = ()  # The videos that share their content or a group with the training set.
+    measured: tuple[int, ...] = ()  # The rows of `predictions` behind the figures: those without overlap, if any.
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,19 @@
 import os
 import resource
 import signal
-
+from pathlib import Path
 import pytest
 
 from tests.commands import SMALL, finish, run, start, wait_until
 
 
+EARLIER = (Path(__file__).parent / "released" / "format1.evjax").read_bytes()
+
+
 @pytest.fixture
 def train(sets, tmp_path):
     (out := tmp_path / "out" / "model").parent.mkdir()
-    out.write_text("earlier")
+    out.write_bytes(EARLIER)
     sets = "--target", sets.target, "--source", sets.source, "--unlabeled", sets.test
     return "train", *sets, *SMALL, "--cache", tmp_path / "cache", "--out", out
 
@@ -44,7 +47,7 @@ def test_a_stopped_run_resumes(train, model_file, tmp_path, send, sent, stage):
     assert "Warning" not in stopped.stderr
     if sent == signal.SIGINT:
         assert (stopped.returncode, stopped.stderr.count("\n")) == (130, 1), stopped.stderr
-    assert outputs(tmp_path) == {"model": b"earlier"}
+    assert outputs(tmp_path) == {"model": EARLIER}
 
     assert run(*train).returncode == 0
     assert outputs(tmp_path) == {"model": model_file.read_bytes()}
@@ -63,9 +66,9 @@ def test_a_full_disk_loses_nothing(train, model_file, sets, tmp_path):
     assert "cannot be written" in with_room(20_000, *train)
     assert run(*train[:-1], tmp_path / "other").returncode == 0
     assert "model: cannot be written" in with_room(20_000, *train)
-    predict = "predict", model_file, sets.test, *train[-4:]
-    assert "model: cannot be written" in with_room(200, *predict)
-    assert outputs(tmp_path) == {"model": b"earlier"}
+    predict = "predict", model_file, sets.test, *train[-4:-1], tmp_path / "out" / "p.csv"
+    assert "p.csv: cannot be written" in with_room(200, *predict)
+    assert outputs(tmp_path) == {"model": EARLIER}
     assert (tmp_path / "other").read_bytes() == model_file.read_bytes()
     assert not list(tmp_path.rglob("*.partial"))
 

@@ -31,9 +31,14 @@ class Network:
     Each input goes through on its own, so that one shape is compiled and no result depends on its company.
     """
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, revision: str = "") -> None:
         self.location = location
-        self._checkpoint = Checkpoint(location)
+        self._checkpoint = Checkpoint(location, revision)
+
+    @property
+    def revision(self) -> str:
+        """The hub's commit that the files come from; empty for a folder."""
+        return self._checkpoint.revision
 
     @cached_property
     def fingerprint(self) -> str:

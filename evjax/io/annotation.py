@@ -5,25 +5,25 @@ from pathlib import Path
 
 from evjax.errors import UserError, near_match
 from evjax.io.labels import speller
-from evjax.io.paths import Locator
+from evjax.io.paths import Locator, normal_form
 from evjax.io.tables import read_table, read_text
+from evjax.io.times import check_span
 from evjax.records import Clip, Mention
-
-_OVERRUN = 1.0  # Seconds by which a span may end past its video, as rounded times do.
 
 
 def read_annotation(path: Path, clips: Sequence[Clip], known: Sequence[str] = ()) -> dict[Path | str, list[Mention]]:
     """The mentions of each video, under its `Clip.key`. Concepts are spelt as in `known`, or as they first appear."""
     keys, locator, spell = {clip.key for clip in clips}, Locator(path.parent), speller(known)
+    ids = {normal_form(key): key for key in keys if isinstance(key, str)}
     mentions: dict[Path | str, list[Mention]] = {}
     for row in read_table(path, ["path", "concept"], ["start", "end"]):
         written = row.cells["path"]
-        key = written if written in keys else locator.locate(written)[0]
+        key = ids.get(normal_form(written)) or locator.locate(written)[0]
         if key not in keys:
             hint = near_match(written, (clip.name for clip in clips))
             raise row.error(f"{written} is not one of the labelled training videos{hint}")
-        is_timed = bool(row.cells["start"] or row.cells["end"])
-        mention = Mention(spell(row.cells["concept"]), *row.span(), is_timed, f"{path}, row {row.number}")
+        is_timed = any(row.cells[column] for column in ("start", "end", "duration"))
+        mention = Mention(spell(row.name("concept")), *row.span(), is_timed, row.place)
         mentions.setdefault(key, []).append(mention)
     if not mentions:
         raise UserError(f"{path}: it names no concepts")
@@ -32,9 +32,7 @@ def read_annotation(path: Path, clips: Sequence[Clip], known: Sequence[str] = ()
 
 def check_within(mentions: Sequence[Mention], name: str, duration: float) -> None:
     for mention in mentions:
-        if mention.start >= duration or (mention.end or 0) > duration + _OVERRUN:
-            span = f"from {mention.start:g} s" + ("" if mention.end is None else f" to {mention.end:g} s")
-            raise UserError(f"{mention.place}: the span {span} lies outside {name}, which ends at {duration:.2f} s")
+        check_span(mention.place, mention.start, mention.end, name, duration)
 
 
 def read_phrases(path: Path) -> tuple[str, ...]:

@@ -13,12 +13,13 @@ import numpy as np
 
 # What reading a damaged or foreign file can raise.
 DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, OSError, EOFError, KeyError, ValueError, RuntimeError)
+MAX_EXPANSION = 300  # Sparse word counts shrink about 50 times, and nothing but zeros 1,000 times.
+_SMALL = 50 << 20  # Bytes that any archive may unpack to.
 _HEADER = "header.json"
 
 
-def _array_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    is_first_version = np.lib.format.read_magic(member) == (1, 0)
-    return (np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0)(member)
+class Oversized(ValueError):
+    """An archive that is small on disk, but would fill the memory."""
 
 
 class ArchiveWriter:
@@ -46,6 +47,12 @@ class Archive(Mapping[str, np.ndarray]):
 
     def __init__(self, path: Path) -> None:
         self._zip = zipfile.ZipFile(path)
+        stated = sum(member.file_size for member in self._zip.infolist())
+        if stated > max(_SMALL, MAX_EXPANSION * path.stat().st_size):
+            self._zip.close()
+            raise Oversized(
+                f"it would unpack to {stated / 1e9:,.1f} GB, past the limit of {MAX_EXPANSION} times its own size"
+            )
 
     def __enter__(self) -> Self:
         return self
@@ -55,6 +62,8 @@ class Archive(Mapping[str, np.ndarray]):
 
     def __getitem__(self, name: str) -> np.ndarray:
         with self._zip.open(f"{name}.npy") as member:
+            self._checked_header(member)
+            member.seek(0)
             return np.lib.format.read_array(member, allow_pickle=False)
 
     def __iter__(self) -> Iterator[str]:
@@ -66,13 +75,22 @@ class Archive(Mapping[str, np.ndarray]):
     def layout(self, name: str) -> tuple[tuple[int, ...], np.dtype]:
         """An array's shape and type, without reading it."""
         with self._zip.open(f"{name}.npy") as member:
-            shape, _, dtype = _array_header(member)
+            shape, _, dtype = self._checked_header(member)
         return shape, dtype
+
+    def _checked_header(self, member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+        """An array's shape, whether it is stored by column, and its type. NumPy allocates whatever a header states."""
+        is_first_version = np.lib.format.read_magic(member) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        shape, by_column, dtype = read(member)
+        if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > self._zip.getinfo(member.name).file_size:
+            raise ValueError(f"{member.name} is shorter than its header states")
+        return shape, by_column, dtype
 
     def blocks(self, name: str, rows: int) -> Iterator[np.ndarray]:
         """An array of numbers, so many rows at a time."""
         with self._zip.open(f"{name}.npy") as member:
-            (count, *shape), by_column, dtype = _array_header(member)
+            (count, *shape), by_column, dtype = self._checked_header(member)
             whole = self[name] if by_column else None  # Its rows are not stored one after another.
             for first in range(0, count, rows):
                 if whole is None:

@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -16,7 +16,7 @@ PARTIAL = ".evjax-*.partial"  # A file that is being written, or was when its pr
 
 
 @contextlib.contextmanager
-def _blamed_on(path: Path) -> Iterator[None]:
+def blamed_on(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -25,6 +25,16 @@ def _blamed_on(path: Path) -> Iterator[None]:
 
 def _identity(path: Path) -> int | None:
     return path.stat().st_ino if path.exists() else None
+
+
+def _copy_permissions(earlier: Path, draft: Path) -> None:
+    # Only root may give a file away, and some file systems have no permissions at all.
+    with contextlib.suppress(OSError):
+        status = earlier.stat()
+        shutil.copymode(earlier, draft)
+        if os.name == "posix":
+            os.chown(draft, -1, status.st_gid)
+            os.chown(draft, status.st_uid, -1)
 
 
 @contextlib.contextmanager
@@ -36,11 +46,13 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     final = path.resolve()  # Writes through a symbolic link, as `open` would.
     drafts = PARTIAL.replace("*", f"{hashlib.sha256(os.fsencode(final.name)).hexdigest()[:16]}-*")
     partial = final.with_name(drafts.replace("*", secrets.token_hex(6)))
-    with _blamed_on(path):
+    with blamed_on(path):
         final.parent.mkdir(parents=True, exist_ok=True)
         earlier = _identity(final)
         try:
             with partial.open("xb") as file:
+                if earlier:
+                    _copy_permissions(final, partial)
                 yield file
                 if durable:
                     file.flush()
@@ -62,8 +74,8 @@ class Spool:
 
     def __init__(self, path: Path, beginning: bytes) -> None:
         self._path = path
-        with _blamed_on(path):
-            self._file = tempfile.TemporaryFile(dir=_nearest_folder(path), buffering=0)  # noqa: SIM115
+        with blamed_on(path):
+            self._file = tempfile.TemporaryFile(dir=nearest_folder(path), buffering=0)  # noqa: SIM115
         self.write(beginning)
 
     def __enter__(self) -> Self:
@@ -73,7 +85,7 @@ class Spool:
         self._file.close()
 
     def write(self, content: bytes) -> None:
-        with _blamed_on(self._path):
+        with blamed_on(self._path):
             while content:
                 content = content[self._file.write(content) :]
 
@@ -94,25 +106,18 @@ def write_files(contents: Mapping[Path, bytes | Spool]) -> None:
             file.flush()
 
 
-def _nearest_folder(path: Path) -> Path:
+def nearest_folder(path: Path) -> Path:
     return next(parent for parent in path.resolve().parents if parent.exists())
 
 
-def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuses, before any long work, an output that cannot be written or that would replace an input."""
-    with _blamed_on(path):
-        if path.exists():
-            if not path.is_file():
-                raise UserError(f"{path}: is {'a folder' if path.is_dir() else 'not a plain file'}; name a file")
-            if any(given.exists() and path.samefile(given) for given in inputs):
-                raise UserError(f"{path}: is an input of this run; write the output somewhere else")
-        folder = _nearest_folder(path)
+def check_writable(path: Path) -> None:
+    """Refuses, before any long work, a place where no file can be written."""
+    with blamed_on(path):
+        final = path.resolve()
+        if final.exists() and not final.is_file():
+            raise UserError(f"{path}: is {'a folder' if final.is_dir() else 'not a plain file'}; name a file")
+        folder = nearest_folder(path)
         if not folder.is_dir():
             raise UserError(f"{path}: cannot be written: {folder} is not a folder")
         if not os.access(folder, os.W_OK):
             raise UserError(f"{path}: cannot be written: no permission for {folder}")
-
-
-def check_writable_in(folder: Path, names: Iterable[str], inputs: Sequence[Path]) -> None:
-    for name in names:
-        check_writable(folder / name, inputs)

@@ -16,7 +16,7 @@ import numpy as np
 
 from evjax.errors import UserError
 from evjax.io.archive import DAMAGE, Archive, ArchiveWriter
-from evjax.io.atomic import PARTIAL, replacing
+from evjax.io.atomic import PARTIAL, blamed_on, replacing
 
 COMPILED = "compiled"  # JAX's own entries.
 KINDS = ("descriptors", "embeddings", "vocabularies", "encodings", "windows", "distances", "previews", "runs", COMPILED)
@@ -49,6 +49,11 @@ class Entry:
 
     path: Path
 
+    @property
+    def key(self) -> str:
+        """Whatever is computed from this entry takes this as an ingredient of its own key."""
+        return self.path.stem
+
     def header(self) -> dict[str, Any] | None:
         """The header, if the whole entry is there and sound."""
         try:
@@ -69,6 +74,8 @@ class Entry:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[ArchiveWriter]:
+        with blamed_on(self.path):  # The cache's own folder may be one that others can read.
+            self.path.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(self.path, durable=False) as file, ArchiveWriter(file) as writer:
             yield writer
 
@@ -99,6 +106,11 @@ class Entry:
 @dataclass(frozen=True)
 class Cache:
     folder: Path
+
+    def create(self) -> None:
+        """Makes the folder if it is missing, for its owner alone, since entries hold frames of the user's videos."""
+        with blamed_on(self.folder):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def entry(self, kind: str, *ingredients: Any) -> Entry:
         assert kind in KINDS

@@ -43,8 +43,16 @@ def _reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
 class Checkpoint:
     """Finds, downloads and reads each file when it is first needed."""
 
-    def __init__(self, location: str) -> None:
-        self.location = location
+    def __init__(self, location: str, revision: str = "") -> None:
+        """With no `revision`, a hub name means the commit of its main branch that is cached, or else the latest."""
+        self.location, self._revision = location, revision
+
+    @cached_property
+    def revision(self) -> str:
+        """The hub's commit that every file comes from; empty for a folder."""
+        if Path(self.location).expanduser().is_dir():
+            return ""
+        return self._revision or self._fetch(CONFIG, None).parent.name  # The cache has a folder for each commit.
 
     def path(self, name: str) -> Path:
         """Where a file is. The hub is asked only for one that is not in its cache."""
@@ -55,13 +63,18 @@ class Checkpoint:
                     f"{folder}: has no {name}; fill the folder with `hf download MODEL --local-dir {folder}`"
                 )
             return folder / name
+        return self._fetch(name, self.revision)
+
+    def _fetch(self, name: str, revision: str | None) -> Path:
         hub = _extra("huggingface_hub")
         try:
-            cached = hub.try_to_load_from_cache(self.location, name)
-            return Path(cached if isinstance(cached, str) else hub.hf_hub_download(self.location, name))
+            cached = hub.try_to_load_from_cache(self.location, name, revision=revision)
+            return Path(
+                cached if isinstance(cached, str) else hub.hf_hub_download(self.location, name, revision=revision)
+            )
         except _extra("huggingface_hub.errors").HFValidationError as error:
             raise UserError(
-                f"{self.location}: no such folder; give a model's folder, or a hub name such as facebook/dinov2-small"
+                f"{self.location}: no such folder; give the network's folder or hub name with --config.FEATURE.model"
             ) from error
         except Exception as error:  # The hub lets through the errors of whichever HTTP client it uses.
             raise UserError(

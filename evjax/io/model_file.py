@@ -10,14 +10,24 @@ import numpy as np
 from evjax.errors import UserError
 from evjax.io.archive import DAMAGE, Archive, ArchiveWriter
 from evjax.io.atomic import replacing
+from evjax.io.outputs import OutputKind, check_output
 from evjax.records import Classifier, Concepts, Model, Scorer, TrainingVideo
 
 FORMAT = "evjax-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+
+
+def _is_model(path: Path) -> bool:
+    with Archive(path) as archive:
+        return archive.header()["format"] == FORMAT
+
+
+MODEL = OutputKind("a model", _is_model)
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    """Writes a model to one file, replacing an earlier one atomically."""
+    """Writes a model to one file. It replaces an earlier model atomically, and no other kind of file."""
+    check_output(Path(path), MODEL)
     with replacing(Path(path)) as file, ArchiveWriter(file) as writer:
 
         def store(folder: str, arrays: Mapping[str, np.ndarray]) -> dict[str, str]:
@@ -67,7 +77,7 @@ def load_model(path: str | Path) -> Model:
             return _read(archive, path)
     except PermissionError:
         raise UserError(f"{path}: no permission to read it") from None
-    except (*DAMAGE, TypeError, AttributeError):
+    except (*DAMAGE, TypeError, AttributeError, IndexError):
         raise UserError(f"{path}: not an evjax model, or a damaged one") from None
 
 

@@ -1,23 +1,58 @@
-"""Finds the files that people mean: by a path typed in a list, by a near miss, or under a folder."""
+"""Finds the files that people mean: by a path typed in a list, by a near miss, or as the frames in a folder."""
 
 # os.path is quicker than pathlib on long lists, and its tests never raise.
-# ruff: noqa: PTH110, PTH111, PTH112, PTH118, PTH122, PTH208, SIM905
+# ruff: noqa: PTH110, PTH111, PTH118, PTH122, PTH208, SIM905
 
 import difflib
 import functools
+import itertools
 import os
+import re
+import statistics
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
-from evjax.errors import UserError
-
 VIDEO_EXTENSIONS = frozenset(
-    ".264 .265 .3g2 .3gp .asf .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .ivf .m1v .m2t .m2ts .m2v .m4v "
-    ".mjpeg .mjpg .mkv .mod .mov .mp4 .mpe .mpeg .mpg .mts .mxf .nut .ogv .qt .rm .rmvb .tod .ts .vob .webm .wmv .wtv "
-    ".y4m".split()
+    ".264 .265 .360 .3g2 .3gp .3gp2 .3gpp .amv .asf .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .insv .ivf "
+    ".m1v .m2t .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mod .mov .mp4 .mpe .mpeg .mpg .mpv .mts .mxf .nut .ogm .ogv .qt .rm "
+    ".rmvb .tod .trp .ts .vob .vro .webm .wmv .wtv .y4m".split()
 )
-_LITTER = frozenset({"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"})
+FRAME_RATE = 25.0  # Frames a second in a folder of numbered pictures, unless its list has an `fps` column.
+_PICTURE = re.compile(r"(?!\.|flow_)(.*?)(\d+)(\D*\.(?:jpe?g|png|bmp|tiff?|webp|p[pg]m))", re.IGNORECASE)
+_MOST_MISSING = 0.1  # The share of a folder's numbers that may be missing. Photographs and thumbnails have more gaps.
+
+
+def has_video_extension(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in VIDEO_EXTENSIONS
+
+
+def frame_names(names: Sequence[str]) -> list[str]:
+    """The frames among a folder's files, in order: one evenly numbered series of pictures, with no video beside it.
+
+    >>> frame_names(["f10.jpg", "f9.jpg", "notes.txt"]), frame_names(["f10.jpg", "f9.jpg", "a.mp4"])
+    (['f9.jpg', 'f10.jpg'], [])
+    """
+    if any(has_video_extension(name) and not name.startswith(".") for name in names):
+        return []
+    pictures = [match for match in map(_PICTURE.fullmatch, names) if match]
+    by_number = {int(match[2]): match[0] for match in pictures}
+    if len(by_number) < 2 or len({(match[1], match[3]) for match in pictures}) > 1:
+        return []
+    numbers = sorted(by_number)
+    step = statistics.median_low(later - earlier for earlier, later in itertools.pairwise(numbers))
+    is_even = (numbers[-1] - numbers[0]) / step <= (1 + _MOST_MISSING) * (len(numbers) - 1)
+    return [by_number[number] for number in numbers] if is_even else []
+
+
+def numbered_frames(folder: Path) -> list[Path]:
+    """The pictures of a folder that holds one video's frames, in order. Empty for any other path."""
+    return [folder / name for name in frame_names(_entries(folder))]
+
+
+def normal_form(text: str) -> str:
+    """One spelling for text that looks the same: macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", text)
 
 
 class Locator:
@@ -26,14 +61,14 @@ class Locator:
     def __init__(self, folder: Path) -> None:
         self.folder = os.path.realpath(folder)
         self._real_folder = functools.cache(lambda name: Path(os.path.realpath(os.path.join(self.folder, name))))
+        self._stored_names = functools.cache(lambda folder: {normal_form(name): name for name in _entries(folder)})
 
     def locate(self, written: str) -> tuple[Path, bool]:
         """The absolute path, and whether it exists."""
-        for spelling in _spellings(written):
-            path = self._absolute(spelling)
-            if os.path.exists(path):
-                return path, True
-        return self._absolute(_with_slashes(written)), False
+        if os.path.exists(path := self._absolute(written)):
+            return path, True
+        path = self._absolute(self._as_stored(_with_slashes(written)))
+        return path, os.path.exists(path)
 
     def not_found(self, written: str, kind: str = "file") -> str:
         """Says that a path is missing, and suggests an existing one that is spelt nearly the same."""
@@ -43,6 +78,15 @@ class Locator:
     def _absolute(self, written: str) -> Path:
         folder, name = os.path.split(written)
         return self._real_folder(folder) / name
+
+    def _as_stored(self, written: str) -> str:
+        """Respells each part of a path in the Unicode form that the file system holds it in."""
+        if written.isascii():
+            return written
+        stored = Path(self.folder)
+        for part in Path(written).parts:
+            stored /= self._stored_names(stored).get(normal_form(part), part)
+        return str(stored)
 
     def _near_match(self, written: str) -> Path | None:
         match = Path()
@@ -55,48 +99,19 @@ class Locator:
         return match if os.path.exists(self.folder / match) else None
 
 
-def find_videos(folder: Path, _within: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    """Yields the parts of each video's path below `folder`, sorted. Links to folders are followed, but not in loops."""
-    real = os.path.realpath(folder)
-    if real in _within:
-        return
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        raise UserError(f"{folder}: cannot be read ({error.strerror})") from error
-    for entry in entries:
-        if _is_litter(entry.name):
-            continue
-        if os.path.isdir(entry):
-            yield from ((entry.name, *parts) for parts in find_videos(folder / entry.name, (*_within, real)))
-        elif os.path.splitext(entry.name)[1].lower() in VIDEO_EXTENSIONS:
-            yield (entry.name,)
-
-
-def sub_folders(folder: Path) -> list[str]:
-    return sorted(name for name in os.listdir(folder) if os.path.isdir(folder / name) and not _is_litter(name))
-
-
-def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _LITTER
-
-
 def _with_slashes(written: str) -> str:
     return os.path.expanduser(written.replace("\\", "/"))
 
 
-def _spellings(written: str) -> Iterator[str]:
-    yield written
-    # macOS stores accents apart from their letters, where keyboards join them.
-    spellings = (unicodedata.normalize(form, _with_slashes(written)) for form in ("NFC", "NFD"))
-    yield from (spelling for spelling in spellings if spelling != written)
+def _entries(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (OSError, ValueError):
+        return []
 
 
 def _closest_entry(folder: Path, name: str) -> str | None:
-    try:
-        entries = {entry.casefold(): entry for entry in sorted(os.listdir(folder))}
-    except OSError:
-        return None
+    entries = {entry.casefold(): entry for entry in _entries(folder)}
     name = name.casefold()
     stem = os.path.splitext(name)[0]
     same_stem = [entry for entry in entries if os.path.splitext(entry)[0] in (name, stem)]

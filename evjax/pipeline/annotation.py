@@ -53,7 +53,9 @@ def read_concepts(
     if location is None:
         raise UserError("this config learns from concepts; give their annotation with --concepts")
     mentions = read_annotation(Path(location), clips)
-    for (path, own), info in zip(mentions.items(), probe_all(list(map(Path, mentions)), runtime), strict=True):
+    by_key = {clip.key: clip for clip in clips}
+    infos = probe_all([by_key[key] for key in mentions], runtime)
+    for (path, own), info in zip(mentions.items(), infos, strict=True):
         if isinstance(info, VideoInfo) and info.duration:  # The unreadable are reported with all the others.
             check_within(own, Path(path).name, info.duration)
     names = tuple(sorted({each.concept for own in mentions.values() for each in own} - {BACKGROUND}))

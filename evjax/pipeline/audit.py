@@ -1,15 +1,15 @@
 """The source videos whose labels are likeliest to be wrong."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from evjax.errors import UserError
-from evjax.io.atomic import check_writable, write_files
+from evjax.io.outputs import Outputs
 from evjax.io.tables import table_bytes
-from evjax.pipeline.predict import as_model, inputs
-from evjax.pipeline.runtime import Location
+from evjax.pipeline import output_kinds
+from evjax.pipeline.predict import inputs
+from evjax.pipeline.runtime import Location, as_model
 from evjax.records import BACKGROUND, Model
 
 
@@ -34,9 +34,8 @@ def audit(model: Model | Location, *, out: Location | None = None) -> list[Doubt
                 Doubt(video.name, label, likely, max(1 - float(beliefs[classes.index(label)]), 0), video.start)
             )
     doubts.sort(key=lambda each: -each.doubt)
-    if out is not None:
-        check_writable(Path(out), inputs(model, []))
+    if outputs := Outputs.at(out, output_kinds.AUDIT, inputs(model, [])):
         columns = len(Doubt._fields) - (not any(each.start for each in doubts))
         rows = (each._replace(doubt=round(each.doubt, 4))[:columns] for each in doubts)
-        write_files({Path(out): table_bytes(Doubt._fields[:columns], rows)})
+        outputs.write(table_bytes(Doubt._fields[:columns], rows))
     return doubts

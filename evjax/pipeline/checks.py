@@ -3,8 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from evjax.config.effects import idle_settings
 from evjax.config.settings import Settings
-from evjax.errors import UnreadableVideo, UserError
+from evjax.errors import UnreadableVideo, UserError, and_more
+from evjax.io.times import check_span
+from evjax.io.video import VideoInfo
 from evjax.pipeline.describing import Located, locate_each
 from evjax.pipeline.progress import log, progress
 from evjax.pipeline.reading import probe_all
@@ -12,10 +15,6 @@ from evjax.pipeline.runtime import Runtime
 from evjax.records import BACKGROUND, Clip, VideoSet
 
 MAX_LABELLED = 200_000  # A model holds the encodings of them all.
-
-
-def and_more(count: int) -> str:
-    return f" (and {count - 1:,} more)" if count > 1 else ""
 
 
 def check_labelled(videos: VideoSet) -> None:
@@ -78,6 +77,25 @@ def check_same_kind(sets: Sequence[VideoSet], shapes: Mapping[str, tuple[int, ..
                 raise UserError(f"{videos.name}: features_{name} has (volumes, d) = {found}, but {owner} has {shape}")
 
 
+def check_spans(sets: Sequence[VideoSet | None], runtime: Runtime) -> None:
+    """Refuses a row whose span lies far outside its video. Videos that do not open are reported with the others."""
+    spans = [clip for each in sets if each and not each.clips[0].features for clip in each.clips if clip.place]
+    videos = {(clip.path, clip.fps): clip for clip in spans}
+    infos = dict(zip(videos, probe_all(list(videos.values()), runtime), strict=True))
+    for clip in spans:
+        if isinstance(info := infos[clip.path, clip.fps], VideoInfo):
+            check_span(clip.place, clip.start, clip.end, clip.name, info.duration)
+
+
+def report_idle_settings(
+    settings: Settings, methods: Sequence[str], target: VideoSet, given: Mapping[str, object]
+) -> None:
+    """`given` maps each input that `idle_settings` knows to its value, or to None."""
+    kind = "ready features" if target.clips[0].features else "videos"
+    for line in idle_settings(settings, methods, [kind, *(name for name, value in given.items() if value)]):
+        log.warning(line)
+
+
 def input_files(sets: Sequence[VideoSet]) -> list[Path]:
     videos = (clip.path for each in sets if not each.clips[0].features for clip in each.clips)
     return [*(Path(name) for each in sets for name in each.parts or [each.name]), *dict.fromkeys(videos)]
@@ -98,8 +116,12 @@ def located_clips(
 
 def unopenable(videos: Sequence[Located], runtime: Runtime) -> list[UnreadableVideo]:
     """Opens each video that the cache does not know."""
-    unknown = [video.clip.path for video in videos if not all(entry.path.exists() for entry in video.entries.values())]
-    return [each for each in probe_all(list(dict.fromkeys(unknown)), runtime) if isinstance(each, UnreadableVideo)]
+    unknown = {
+        video.clip.path: video.clip
+        for video in videos
+        if not all(each.path.exists() for each in video.entries.values())
+    }
+    return [each for each in probe_all(list(unknown.values()), runtime) if isinstance(each, UnreadableVideo)]
 
 
 def refuse(errors: Sequence[UnreadableVideo | str]) -> None:

@@ -3,17 +3,25 @@
 import dataclasses
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from evjax.config import to_settings
 from evjax.config.settings import Settings
 from evjax.errors import UserError
-from evjax.io.atomic import check_writable_in, write_files
+from evjax.io.outputs import Outputs
 from evjax.io.tables import table_bytes
 from evjax.methods import METHODS
-from evjax.pipeline.checks import and_more, check_learnable, checked_events, events_of, input_files
+from evjax.pipeline import output_kinds
+from evjax.pipeline.checks import (
+    and_more,
+    check_learnable,
+    check_spans,
+    checked_events,
+    events_of,
+    input_files,
+    report_idle_settings,
+)
 from evjax.pipeline.corpus import Corpus, encode_corpus
 from evjax.pipeline.describing import group_numbers
 from evjax.pipeline.distances import all_distances
@@ -27,7 +35,6 @@ from evjax.records import Comparison
 from evjax.report.figures import comparison_figure
 from evjax.report.pages import render
 
-OUTPUTS = ("metrics.json", "results.csv", "map.png", "report.html")
 _MAX_COMPARED = 10_000  # The rounds share the distances between all of them.
 
 
@@ -60,21 +67,26 @@ def compare(
     """
     settings, runtime = settings_of(config), Runtime.of(cache, workers, cluster)
     variants = method_variants(settings, methods)
-    others, own = read_labelled(source, target)
+    if settings.concepts.alone:
+        raise UserError(
+            "compare learns no concepts, which this config needs; use train and evaluate, or compare its other "
+            "features with --config.concepts.alone=false"
+        )
+    others, own = read_labelled(source, target, _MAX_COMPARED)
     assert others
     events = checked_events(others, own, _MAX_COMPARED)
     check_learnable(own.name, own.clips, events_of(own.clips))
     groups = numbered(clip.group or index for index, clip in enumerate(own.clips))
     draw_rounds(label_matrix([clip.labels for clip in own.clips], events), groups, events, shots, rounds, settings.seed)
-    if out is not None:
-        check_writable_in(Path(out), OUTPUTS, input_files([others, own]))
-
+    outputs = Outputs.within(out, output_kinds.COMPARISON, input_files([others, own]))
+    check_spans([others, own], runtime)
+    report_idle_settings(settings, list(variants), own, dict.fromkeys(("source", "unlabelled videos", "comparison"), 1))
     corpus = encode_corpus(others, own, None, settings, runtime)
     study = study_of(corpus, events, settings, runtime)
     comparison = compare_methods(study, study_rounds(study, shots, rounds, settings.seed), variants)
     if out is not None:
         title = f"From {others.name} to {own.name}, with {shots} labelled target videos an event"
-        _write(comparison, title, corpus.warnings, Path(out))
+        _write(comparison, title, corpus.warnings, outputs)
     return comparison
 
 
@@ -110,7 +122,7 @@ def study_rounds(study: Study, shots: int, rounds: int, seed: int) -> list[Round
     return [Round(labelled[~np.isin(groups[labelled], groups[test])], test) for labelled, test in drawn]
 
 
-def _write(comparison: Comparison, title: str, warnings: Sequence[str], folder: Path) -> None:
+def _write(comparison: Comparison, title: str, warnings: Sequence[str], outputs: Outputs) -> None:
     metrics = {
         method: {
             "map": maps.mean(),
@@ -131,4 +143,4 @@ def _write(comparison: Comparison, title: str, warnings: Sequence[str], folder: 
         comparison_figure(comparison),
         render("comparison", comparison=comparison, title=title, warnings=warnings),
     )
-    write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)})
+    outputs.write(*contents)

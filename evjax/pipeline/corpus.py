@@ -89,7 +89,8 @@ def encode_corpus(
             raise UserError(f"{(source or target).name}: none of its videos can be read")
         vocabularies: Vocabularies
         if shapes:
-            vocabularies = {READY: fit_ready([video.clip for video in others or own], list(shapes), settings.ready)}
+            first, second = ([video.clip for video in each] for each in ((others, own) if others else (own, pile)))
+            vocabularies = {READY: fit_ready(first, second, list(shapes), settings.ready)}
         else:
             vocabularies = fit_vocabularies(sample, (source or target).name, settings, runtime.cache)
         encoder = VideoEncoder(vocabularies, settings, runtime.cache)

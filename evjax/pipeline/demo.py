@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evjax.io.atomic import check_writable
+from evjax.io.model_file import MODEL
+from evjax.io.outputs import Outputs
+from evjax.pipeline import output_kinds
 from evjax.pipeline.demo_videos import write_sets
-from evjax.pipeline.evaluate import OUTPUTS, evaluate
+from evjax.pipeline.evaluate import evaluate
 from evjax.pipeline.runtime import Config, Location, settings_of
 from evjax.pipeline.train import train
 from evjax.records import Evaluation
@@ -23,7 +25,7 @@ def demo(out: Location = "evjax-demo", *, config: Config = "default", **runtime:
     `runtime` takes the `cache`, `workers` and `cluster` of `train`.
     """
     folder = Path(out)
-    check_writable(folder / "model.evjax")
+    Outputs.within(folder, {"model.evjax": MODEL, **output_kinds.EVALUATION})
     settings = settings_of(config)
     source, target, tests, annotation = write_sets(folder, settings.seed)
     concepts = annotation if settings.concepts.alone else None
@@ -31,4 +33,4 @@ def demo(out: Location = "evjax-demo", *, config: Config = "default", **runtime:
     target_only = evaluate(train(target, concepts=concepts, config=config, **runtime), tests, **runtime)
 
     note = f"These videos are generated. Without the source, the MAP is {target_only.map:.1%}."
-    return Demo(target_only, evaluate(model, tests, out=folder, note=note, **runtime), folder / OUTPUTS[-1])
+    return Demo(target_only, evaluate(model, tests, out=folder, note=note, **runtime), folder / "report.html")

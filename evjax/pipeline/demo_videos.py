@@ -1,15 +1,18 @@
 """Renders stick figures doing six things, in two domains: a clean studio, and a shaky camera on a busy street."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from evjax.io.atomic import replacing, write_files
+from evjax.errors import UnreadableVideo
+from evjax.io.atomic import replacing
+from evjax.io.outputs import OutputKind, Outputs, check_output, table_kind
 from evjax.io.tables import table_bytes
-from evjax.io.video import write_video
+from evjax.io.video import probe, write_video
 from evjax.pipeline.progress import progress
 
 EVENTS = ("jumping jacks", "squats", "waving", "cheering", "marching", "kicking")
@@ -96,19 +99,41 @@ def _frames(event: str, rng: np.random.Generator, street: bool) -> Iterator[np.n
         yield cv2.getRectSubPix(image, (_WIDTH, _HEIGHT), (np.array(image.shape[1::-1]) / 2 + shake[frame]).tolist())
 
 
+def _list_kind(part: str, column: str, clips: Mapping[str, str]) -> OutputKind:
+    """`clips` has each video's true event. Which source labels are wrong depends on the seed."""
+
+    def is_untouched(row: Mapping[str, str]) -> bool:
+        return row["path"] in clips and row[column] in (EVENTS if part == "source" else [clips[row["path"]]])
+
+    return table_kind("a list of the demo", f"path,{column}", is_untouched)
+
+
 def write_sets(folder: Path, seed: int) -> list[Path]:
     """Writes the source, target and test videos, and returns their lists and one of concepts. Some labels are wrong."""
+    plan = {
+        part: {f"videos/{part}{number:03d}.mp4": event for number, event in enumerate(EVENTS * count)}
+        for part, count in _PARTS.items()
+    }
+    kinds = {f"{part}.csv": _list_kind(part, "label", clips) for part, clips in plan.items()}
+    kinds["concepts.csv"] = _list_kind("target", "concept", plan["target"])
+    lists, videos = Outputs.within(folder, kinds), [(part, *clip) for part in plan for clip in plan[part].items()]
+    for _, name, _ in videos:
+        check_output(folder / name, OutputKind("a video of the demo", _is_generated))
     rng = np.random.default_rng(seed)
-    rows: dict[str, list[tuple[str, str]]] = {part: [] for part in _PARTS}
-    plan = [(part, event) for part, count in _PARTS.items() for event in EVENTS * count]
-    for part, event in progress(plan, len(plan), "Generating videos"):
-        name = f"videos/{part}{len(rows[part]):03d}.mp4"
+    for part, name, event in progress(videos, len(videos), "Generating videos"):
         with replacing(folder / name, durable=False) as file:
             write_video(file.name, _frames(event, rng, street=part != "source"), _RATE)
-        is_wrong = part == "source" and rng.random() < _WRONG_SOURCE_LABELS
-        rows[part].append((name, str(rng.choice([other for other in EVENTS if other != event])) if is_wrong else event))
-    lists = {folder / f"{part}.csv": table_bytes(["path", "label"], table) for part, table in rows.items()}
+        if part == "source" and rng.random() < _WRONG_SOURCE_LABELS:
+            plan[part] = plan[part] | {name: str(rng.choice([other for other in EVENTS if other != event]))}
     # Each clip shows one action, which serves as its concept.
-    lists[folder / "concepts.csv"] = table_bytes(["path", "concept"], rows["target"])
-    write_files(lists)
-    return list(lists)
+    tables = [table_bytes(["path", "label"], clips.items()) for clips in plan.values()]
+    lists.write(*tables, table_bytes(["path", "concept"], plan["target"].items()))
+    return [folder / name for name in kinds]
+
+
+def _is_generated(path: Path) -> bool:
+    """No camera gives this size and length."""
+    with contextlib.suppress(UnreadableVideo):
+        width, height, duration = probe(path)
+        return (width, height) == (_WIDTH, _HEIGHT) and abs((duration or 0) - _FRAMES / _RATE) < 1e-3
+    return False

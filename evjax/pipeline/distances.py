@@ -124,10 +124,15 @@ class Ruler:
         return distances
 
 
+def distance_key(metrics: Mapping[str, str], pyramid: Pyramid) -> str:
+    """Stands for the way distances are computed, in the key of whatever is computed from them."""
+    return digest(metrics, pyramid, _VERSION)
+
+
 def all_distances(sets: Sequence[Channels], metrics: Mapping[str, str], pyramid: Pyramid, cache: Cache) -> np.ndarray:
     """[channels, n, n] over the sets in turn. Each pair of sets is cached alone, so it outlasts a change to a third."""
     ends = [0, *itertools.accumulate(map(_count, sets))]
-    keys = [digest(list(channels.items()), metrics, pyramid, _VERSION) for channels in sets]
+    keys = [digest(list(channels.items()), distance_key(metrics, pyramid)) for channels in sets]
     distances = np.empty((len(metrics), ends[-1], ends[-1]), np.float32)
 
     def block(a: int, b: int) -> np.ndarray:

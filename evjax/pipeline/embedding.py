@@ -10,7 +10,7 @@ from evjax.config.settings import Embedding, Settings
 from evjax.errors import UserError
 from evjax.features.frames import FRAME_SIDE, spread
 from evjax.features.pretrained import Network
-from evjax.io.cache import Cache
+from evjax.io.cache import Cache, Entry
 from evjax.pipeline.describing import Described
 from evjax.records import Descriptors
 
@@ -21,19 +21,32 @@ _PROMPTS = ("{}", "a photo of {}", "a video of people: {}")
 network = functools.cache(Network)
 
 
-def embedding_features(settings: Settings) -> dict[str, Network]:
+def embedding_features(settings: Settings, vocabularies: Mapping[str, Mapping] | None = None) -> dict[str, Network]:
+    """The network of each pretrained feature, at the hub revision that the vocabularies record, if any."""
     sections = {feature: getattr(settings, feature) for feature in settings.features}
-    return {feature: network(section.model) for feature, section in sections.items() if isinstance(section, Embedding)}
+    return {
+        feature: network(section.model, bytes((vocabularies or {}).get(feature, {}).get("revision", b"")).decode())
+        for feature, section in sections.items()
+        if isinstance(section, Embedding)
+    }
 
 
 def identity(model: Network) -> dict[str, np.ndarray]:
     """What stands for a network's vocabulary. Asking for it downloads the weights, or says why it cannot."""
-    return {"fingerprint": np.frombuffer(model.fingerprint.encode(), np.uint8)}
+    texts = {"fingerprint": model.fingerprint, "revision": model.revision}
+    return {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
 
 
-def check_identity(model: Network, vocabulary: Mapping[str, np.ndarray]) -> None:
+def check_identity(feature: str, model: Network, vocabulary: Mapping[str, np.ndarray]) -> None:
     if not np.array_equal(identity(model)["fingerprint"], vocabulary["fingerprint"]):
-        raise UserError(f"{model.location}: these are not the weights that the model was trained with")
+        raise UserError(
+            f"{model.location}: these are not the weights that the model was trained with; "
+            f"give their folder with --config.{feature}.model=DIR"
+        )
+
+
+def embeddings_entry(video: Described, feature: str, model: Network, cache: Cache) -> Entry:
+    return cache.entry("embeddings", video.located.entries[feature].key, model.fingerprint, _VERSION)
 
 
 def embedded(video: Described, feature: str, model: Network, cache: Cache) -> Iterator[Descriptors]:
@@ -48,9 +61,7 @@ def embedded(video: Described, feature: str, model: Network, cache: Cache) -> It
         ]
         return dict(zip(("times", "seconds", "embeddings"), map(np.concatenate, zip(*rows, strict=True)), strict=True))
 
-    found = cache.entry("embeddings", video.located.entries[feature].path.stem, model.fingerprint, _VERSION).arrays(
-        compute
-    )
+    found = embeddings_entry(video, feature, model, cache).arrays(compute)
     for first in range(0, len(found["times"]), _FRAMES):
         yield spread(*(array[first : first + _FRAMES] for array in found.values()))
 
@@ -65,7 +76,7 @@ def in_words(name: str) -> str:
 
 def text_weights(phrases: Sequence[str], level: int, settings: Settings, cache: Cache) -> dict[str, np.ndarray]:
     """As `Scorer.linear`, for SigLIP's channel at that level: its log-odds of each phrase, up to a constant."""
-    model = network(settings.siglip.model)
+    model = network(settings.siglip.model, "")
 
     def weights(phrase: str) -> np.ndarray:
         prompts = [prompt.format(in_words(phrase)) for prompt in _PROMPTS]

@@ -12,7 +12,7 @@ from evjax.features.ready import READY, encode_ready, ready_metric
 from evjax.features.windows import in_windows
 from evjax.io.cache import Cache, digest
 from evjax.pipeline.describing import Described
-from evjax.pipeline.embedding import check_identity, embedded, embedding_features, identity
+from evjax.pipeline.embedding import check_identity, embedded, embedding_features, embeddings_entry, identity
 from evjax.pipeline.progress import log
 from evjax.records import Channels, Descriptors
 
@@ -46,7 +46,7 @@ def fit_vocabularies(videos: Sequence[Described], set_name: str, settings: Setti
                 raise UserError(f"{set_name}: the feature {feature} finds nothing in these videos")
             return encoders.fit_vocabulary(sample, encoding, settings.seed)
 
-        keys = [video.located.entries[feature].path.stem for video in videos]
+        keys = [video.located.entries[feature].key for video in videos]
         entry = cache.entry("vocabularies", keys, encoding, settings.seed, encoders.VERSION, jax.__version__)
         vocabulary = entry.arrays(compute)
         if not vocabulary.pop("converged"):
@@ -62,10 +62,10 @@ class VideoEncoder:
     def __init__(self, vocabularies: Vocabularies, settings: Settings, cache: Cache) -> None:
         self._settings, self._cache, self._ready = settings, cache, vocabularies.get(READY)
         self._vocabularies = jax.device_put({name: arrays for name, arrays in vocabularies.items() if name != READY})
-        self._networks = {} if self._ready else embedding_features(settings)
+        self._networks = {} if self._ready else embedding_features(settings, vocabularies)
         for feature, model in self._networks.items():
-            check_identity(model, vocabularies[feature])
-        self.keys = {
+            check_identity(feature, model, vocabularies[feature])
+        self._keys = {
             name: digest(vocabularies[name], getattr(settings, name), settings.pyramid.levels, encoders.VERSION)
             for name in self._vocabularies
         }
@@ -82,6 +82,12 @@ class VideoEncoder:
         for encodings in zip(*(self._windows(video, spans, feature) for feature in features), strict=True):
             yield _as_channels(dict(zip(features, encodings, strict=True)))
 
+    def key(self, video: Described, feature: str) -> str:
+        """The key of a video's encodings, which follows from that of its descriptors or embeddings."""
+        model = self._networks.get(feature)
+        source = embeddings_entry(video, feature, model, self._cache) if model else video.located.entries[feature]
+        return digest(source.key, self._keys[feature])
+
     def metric(self, channel: str) -> str:
         feature, _, name = channel.partition(".")
         if self._ready:
@@ -89,17 +95,19 @@ class VideoEncoder:
         return encoders.ENCODERS[getattr(self._settings, feature).encoding.kind].metric
 
     def _encode(self, video: Described, feature: str) -> dict[str, np.ndarray]:
-        entry = self._cache.entry("encodings", video.located.entries[feature].path.stem, self.keys[feature])
+        entry = self._cache.entry("encodings", self.key(video, feature))
         return entry.arrays(lambda: self._fresh(self._chunks(video, feature), video.duration, feature))
 
     def _windows(self, video: Described, spans: np.ndarray, feature: str) -> Iterator[dict[str, np.ndarray]]:
         def compute() -> Iterator[dict[str, np.ndarray]]:
             windows = in_windows(self._chunks(video, feature), spans, getattr(self._settings, feature).rate)
+            empty: dict[float, dict[str, np.ndarray]] = {}  # By length. Nothing moves in most windows of some videos.
             for window, (start, end) in zip(windows, spans, strict=True):
-                yield self._fresh([window], end - start, feature)
+                if not len(window) and (length := round(end - start, 6)) not in empty:
+                    empty[length] = self._fresh([window], end - start, feature)
+                yield self._fresh([window], end - start, feature) if len(window) else empty[length]
 
-        key = video.located.entries[feature].path.stem, self.keys[feature], spans
-        return self._cache.entry("encodings", *key).stream(compute)
+        return self._cache.entry("encodings", self.key(video, feature), spans).stream(compute)
 
     def _chunks(self, video: Described, feature: str) -> Iterator[Descriptors]:
         model = self._networks.get(feature)

@@ -1,31 +1,32 @@
 """A model and labelled videos to metrics and a report."""
 
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from evjax.config import to_settings
 from evjax.errors import UnreadableVideo, UserError, near_match
-from evjax.io.atomic import check_writable_in, write_files
-from evjax.io.sets import read_set, unify_labels
+from evjax.io.labels import unify_labels
+from evjax.io.outputs import Outputs
+from evjax.io.paths import normal_form
+from evjax.io.sets import read_set
 from evjax.io.tables import table_bytes
 from evjax.methods.curves import map_interval
 from evjax.methods.scoring import average_precisions
-from evjax.pipeline.checks import and_more, check_labelled, events_of, located_clips, refuse, unopenable
+from evjax.pipeline import output_kinds
+from evjax.pipeline.checks import and_more, check_labelled, check_spans, events_of, located_clips, refuse, unopenable
 from evjax.pipeline.describing import Located, group_numbers
 from evjax.pipeline.evaluation_page import evaluation_page
 from evjax.pipeline.judging import judge
-from evjax.pipeline.predict import as_model, check_fits, inputs
+from evjax.pipeline.predict import check_fits, inputs
 from evjax.pipeline.prediction_tables import PredictionTable
 from evjax.pipeline.progress import log
-from evjax.pipeline.runtime import Location, Runtime
+from evjax.pipeline.runtime import Config, Location, Runtime, as_model
 from evjax.pipeline.study import label_matrix
 from evjax.records import BACKGROUND, Evaluation, Model, Predictions, Verdict, VideoSet
-
-OUTPUTS = ("metrics.json", "predictions.csv", "report.html")
 
 
 def evaluate(
@@ -34,6 +35,8 @@ def evaluate(
     *,
     out: Location | None = None,
     note: str = "",
+    config: Config | None = None,
+    overrides: Mapping[str, str] | None = None,
     cache: Location | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -45,28 +48,38 @@ def evaluate(
         videos: A labelled folder or CSV list.
         out: A folder for `metrics.json`, `predictions.csv` and `report.html`.
         note: A line of your own for the top of the report.
+        config: The config of the model's training, in which a network's `model` may name the folder that it moved to.
+        overrides: The same as text by dotted name, such as `{"siglip.model": "/models/siglip"}`.
         cache: As for `train`.
         workers: As for `train`.
         cluster: As for `train`.
     """
-    loaded, runtime = as_model(model), Runtime.of(cache, workers, cluster)
+    loaded, runtime = as_model(model, config, overrides), Runtime.of(cache, workers, cluster)
     (tests,) = unify_labels([read_set(videos)], loaded.events)
     check_fits(loaded, [tests])
     _check_events(loaded, tests)
-    if out is not None:
-        check_writable_in(Path(out), OUTPUTS, inputs(model, [tests]))
+    outputs = Outputs.within(out, output_kinds.EVALUATION, inputs(model, [tests]))
+    check_spans([tests], runtime)
     errors: list[UnreadableVideo] = []
     located = located_clips(tests, to_settings(loaded.settings), runtime, errors.append)
     refuse(errors + unopenable(located, runtime))
-    overlap = _overlap(loaded, tests, located)
-    has_timelines = bool(out is not None and loaded.concepts and loaded.concepts.detectors)
+    is_seen = _is_seen(loaded, located)
+    measured = _measured_rows(tests, located, is_seen)
+    has_timelines = bool(outputs and loaded.concepts and loaded.concepts.detectors)
     verdicts = list(judge(loaded, located, len(located), runtime, timelines=has_timelines))
-    predictions = Predictions.of(verdicts)
+    predictions, counted = Predictions.of(verdicts), [verdicts[row] for row in measured]
     refuse(predictions.unreadable)
-    evaluation = replace(measure(predictions, group_numbers(located)), overlap=overlap)
-    if out is not None:
-        page = evaluation_page(evaluation, verdicts, loaded, tests.name, note, runtime)
-        _write(evaluation, verdicts, loaded, page, Path(out))
+    evaluation = measure(Predictions.of(counted), group_numbers([located[row] for row in measured]))
+    overlap = tuple(video.clip.name for video in itertools.compress(located, is_seen))
+    evaluation = replace(evaluation, predictions=predictions, overlap=overlap, measured=tuple(measured))
+    if outputs:
+        _write(
+            evaluation,
+            verdicts,
+            loaded,
+            evaluation_page(evaluation, counted, loaded, tests.name, note, runtime),
+            outputs,
+        )
     return evaluation
 
 
@@ -80,17 +93,22 @@ def _check_events(model: Model, tests: VideoSet) -> None:
             raise UserError(f"{tests.name}: the event {event!r} had no training video{hint}")
 
 
-def _overlap(model: Model, tests: VideoSet, located: Sequence[Located]) -> tuple[str, ...]:
+def _is_seen(model: Model, located: Sequence[Located]) -> list[bool]:
+    """Whether each video shares its content or its group with the model's training set."""
     contents = {video.content for video in model.videos}
-    groups = {video.group for video in model.videos} - {""}
-    if seen := [video.clip.name for video in located if video.content in contents or video.clip.group in groups]:
-        log.warning(
-            "%s: %s%s shares a video or a group with the model's training set, which flatters these figures",
-            tests.name,
-            seen[0],
-            and_more(len(seen)),
-        )
-    return tuple(seen)
+    groups = {normal_form(video.group) for video in model.videos} - {""}
+    return [video.content in contents or video.clip.group in groups for video in located]
+
+
+def _measured_rows(tests: VideoSet, located: Sequence[Located], is_seen: Sequence[bool]) -> list[int]:
+    """The videos that are new to the model or, if those show no event, all of them."""
+    new = [row for row, seen in enumerate(is_seen) if not seen]
+    can_leave_out = bool(events_of([located[row].clip for row in new]))
+    if seen := [video.clip.name for video in itertools.compress(located, is_seen)]:
+        outcome = "and is left out of the figures" if can_leave_out else "which flatters these figures"
+        shared = f"{seen[0]}{and_more(len(seen))} shares a video or a group with the model's training set"
+        log.warning("%s: %s, %s", tests.name, shared, outcome)
+    return new if can_leave_out else list(range(len(located)))
 
 
 def measure(predictions: Predictions, groups: np.ndarray) -> Evaluation:
@@ -111,14 +129,14 @@ def measure(predictions: Predictions, groups: np.ndarray) -> Evaluation:
     return Evaluation(predictions, float(np.mean(list(ap.values()))), accuracy, ap, classes, confusion, interval)
 
 
-def _write(evaluation: Evaluation, verdicts: Sequence[Verdict], model: Model, page: bytes, folder: Path) -> None:
+def _write(evaluation: Evaluation, verdicts: Sequence[Verdict], model: Model, page: bytes, outputs: Outputs) -> None:
     table = PredictionTable.of(model, evaluation.predictions.clips)
     metrics = {
         "map": evaluation.map,
         "map_interval": evaluation.map_interval,
         "accuracy": evaluation.accuracy,
         "ap": evaluation.ap,
-        "videos": len(evaluation.predictions.clips),
+        "videos": len(evaluation.measured),
         "overlapping_videos": len(evaluation.overlap),
         "classes": evaluation.classes,
         "confusion": evaluation.confusion.tolist(),
@@ -128,4 +146,4 @@ def _write(evaluation: Evaluation, verdicts: Sequence[Verdict], model: Model, pa
         table_bytes(table.header, (row for verdict in verdicts for row in table.rows(verdict))),
         page,
     )
-    write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)})
+    outputs.write(*contents)

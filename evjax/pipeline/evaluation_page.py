@@ -8,7 +8,7 @@ from evjax.methods.curves import precision_recall
 from evjax.pipeline.audit import audit
 from evjax.pipeline.galleries import labelled_shelves
 from evjax.pipeline.runtime import Runtime
-from evjax.records import Evaluation, Model, Verdict
+from evjax.records import Evaluation, Model, Predictions, Verdict
 from evjax.report.pages import render
 from evjax.report.views import Weights
 
@@ -54,7 +54,7 @@ def _recovery(model: Model) -> dict[str, np.ndarray]:
 def evaluation_page(
     evaluation: Evaluation, verdicts: Sequence[Verdict], model: Model, set_name: str, note: str, runtime: Runtime
 ) -> bytes:
-    predictions, events = evaluation.predictions, sorted(evaluation.ap, key=evaluation.ap.__getitem__)
+    predictions, events = Predictions.of(verdicts), sorted(evaluation.ap, key=evaluation.ap.__getitem__)
     curves = {
         event: precision_recall(
             predictions.scores[:, model.events.index(event)],

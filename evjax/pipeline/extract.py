@@ -7,7 +7,9 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from evjax.config.settings import Settings
+from evjax.errors import UserError
 from evjax.io.sets import read_set
+from evjax.pipeline.checks import check_spans
 from evjax.pipeline.cluster import spread
 from evjax.pipeline.describing import Described, Located
 from evjax.pipeline.embedding import embedded, embedding_features
@@ -31,7 +33,11 @@ def extract(
 ) -> Extracted:
     """Extracts the config's features from every video of the sets. The other arguments are those of `train`."""
     settings, runtime = settings_of(config), Runtime.of(cache, workers, cluster)
-    clips = [clip for location in sets for clip in read_set(location, labels=False, must_exist=False).clips]
+    videos = [read_set(location, labels=False, must_exist=False) for location in sets]
+    if ready := next((each for each in videos if each.clips[0].features), None):
+        raise UserError(f"{ready.name}: it holds ready features, so there is nothing to extract")
+    check_spans(videos, runtime)
+    clips = [clip for each in videos for clip in each.clips]
     unreadable: list[str] = []
     read = sum(1 for _ in sifted(_extracted(clips, settings, runtime), unreadable))
     return Extracted(read, tuple(unreadable))

@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime
-import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -11,9 +10,10 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
+from evjax.errors import log
+
 T = TypeVar("T")
 
-log = logging.getLogger("evjax")
 _SECONDS_BETWEEN_LINES = 10.0
 
 

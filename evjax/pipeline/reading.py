@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
@@ -20,9 +19,9 @@ from evjax.records import Clip
 Outcome = Described | UnreadableVideo
 
 
-def probe_all(paths: Sequence[Path], runtime: Runtime) -> list[VideoInfo | UnreadableVideo]:
-    tasks: list[Task[VideoInfo]] = [Task(path, partial(probe, path)) for path in paths]
-    return list(run_tasks(tasks, min(runtime.workers, 1 + len(paths) // 100)))
+def probe_all(clips: Sequence[Clip], runtime: Runtime) -> list[VideoInfo | UnreadableVideo]:
+    tasks: list[Task[VideoInfo]] = [Task(clip.path, partial(probe, clip.path, fps=clip.fps)) for clip in clips]
+    return list(run_tasks(tasks, min(runtime.workers, 1 + len(clips) // 100)))
 
 
 def describe_all(

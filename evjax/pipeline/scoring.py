@@ -10,7 +10,7 @@ from evjax import methods
 from evjax.config.settings import Settings
 from evjax.io.cache import Cache, digest
 from evjax.pipeline.describing import Described
-from evjax.pipeline.distances import Ruler
+from evjax.pipeline.distances import Ruler, distance_key
 from evjax.pipeline.encoding import VideoEncoder, by_channel
 from evjax.records import Channels, Classifier, Scorer
 
@@ -54,7 +54,9 @@ class WindowScoring:
     def __init__(self, scorer: Scorer, encoder: VideoEncoder, settings: Settings, cache: Cache) -> None:
         self._scoring, self._encoder, self._cache = Scoring(scorer, settings), encoder, cache
         self.link = scorer.classifier.link
-        self._key = digest(scorer.support, vars(scorer.classifier), scorer.linear, settings.pyramid, encoder.keys)
+        self._key = digest(
+            scorer.support, vars(scorer.classifier), scorer.linear, distance_key(scorer.metrics, settings.pyramid)
+        )
 
     def __call__(self, video: Described, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores [windows, outputs], and whether each window is empty: no feature found anything in it."""
@@ -71,6 +73,6 @@ class WindowScoring:
                 "empty": np.array(is_empty),
             }
 
-        keys = [entry.path.stem for entry in video.located.entries.values()]
+        keys = [self._encoder.key(video, feature) for feature in video.located.entries]
         found = self._cache.entry("windows", keys, spans, self._key).arrays(compute)
         return found["scores"], found["empty"]

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,24 +10,25 @@ import numpy as np
 from evjax.config import to_settings
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo, UserError
-from evjax.io.atomic import check_writable_in, write_files
+from evjax.io.outputs import Outputs
 from evjax.io.sets import read_set
 from evjax.io.tables import table_bytes
 from evjax.methods import matching
+from evjax.pipeline import output_kinds
+from evjax.pipeline.checks import check_spans
 from evjax.pipeline.describing import Described
 from evjax.pipeline.distances import Ruler
 from evjax.pipeline.encoding import VideoEncoder
 from evjax.pipeline.extract import fill_cache
-from evjax.pipeline.predict import as_model, check_fits, inputs
+from evjax.pipeline.predict import check_fits, inputs
 from evjax.pipeline.previews import Shot, filmstrips
 from evjax.pipeline.progress import progress
 from evjax.pipeline.reading import describe_all, sifted
-from evjax.pipeline.runtime import Location, Runtime
+from evjax.pipeline.runtime import Config, Location, Runtime, as_model
 from evjax.pipeline.scoring import BATCH
 from evjax.records import SKIPPED, Match, Model
 from evjax.report.pages import render
 
-OUTPUTS = ("results.csv", "report.html")
 _MOST_DRAWN = 60
 
 
@@ -45,6 +45,8 @@ def search(
     *,
     count: int = 10,
     out: Location | None = None,
+    config: Config | None = None,
+    overrides: Mapping[str, str] | None = None,
     cache: Location | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -55,13 +57,13 @@ def search(
     """
     if count < 1:
         raise UserError(f"count must be at least 1, not {count}")
-    loaded, runtime = as_model(model), Runtime.of(cache, workers, cluster)
+    loaded, runtime = as_model(model, config, overrides), Runtime.of(cache, workers, cluster)
     asked, pile = read_set(query, labels=False), read_set(videos, labels=False, must_exist=False)
     if len(asked.clips) > 1:
         raise UserError(f"{asked.name}: the query must be one video, and this holds {len(asked.clips):,}")
     check_fits(loaded, [asked, pile])
-    if out is not None:
-        check_writable_in(Path(out), OUTPUTS, inputs(model, [asked, pile]))
+    outputs = Outputs.within(out, output_kinds.SEARCH, inputs(model, [asked, pile]))
+    check_spans([asked, pile], runtime)
     settings = to_settings(loaded.settings)
     settings = replace(settings, pyramid=replace(settings.pyramid, levels=(0, 1)))
     encoder, unreadable = VideoEncoder(loaded.vocabularies, settings, runtime.cache), list[str]()
@@ -84,7 +86,7 @@ def search(
         matches.append(Match(seen[row].clip, float(distances[row]), tuple(partners.tolist()), tuple(paid.tolist())))
     found = Found(tuple(matches), len(seen), tuple(unreadable))
     if out is not None:
-        _write(found, [example, *(seen[row] for row in nearest[:_MOST_DRAWN])], settings, runtime, Path(out))
+        _write(found, [example, *(seen[row] for row in nearest[:_MOST_DRAWN])], settings, runtime, outputs)
     return found
 
 
@@ -105,7 +107,7 @@ def _volume_costs(
     return seen, [np.concatenate(each) for each in costs.values() if each]
 
 
-def _write(found: Found, drawn: Sequence[Described], settings: Settings, runtime: Runtime, folder: Path) -> None:
+def _write(found: Found, drawn: Sequence[Described], settings: Settings, runtime: Runtime, outputs: Outputs) -> None:
     shots = [Shot(v.clip, v.content, v.clip.start, v.duration, 2, 180, settings.crop_bars) for v in drawn]
     query, *films = map(filmstrips(shots, runtime).get, shots)
     has_spans = any(match.clip.is_span for match in found.matches)
@@ -120,4 +122,4 @@ def _write(found: Found, drawn: Sequence[Described], settings: Settings, runtime
     )
     table = table_bytes(["path", "distance", "matching", *["start", "end"] * has_spans], rows)
     page = render("search", found=found, query=drawn[0].clip, query_film=query, films=films)
-    write_files({folder / name: content for name, content in zip(OUTPUTS, (table, page), strict=True)})
+    outputs.write(table, page)

@@ -1,26 +1,28 @@
 """The unlabelled videos that are most worth labelling next."""
 
-from pathlib import Path
+import codecs
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from evjax.config import to_settings
 from evjax.errors import UserError
-from evjax.io.atomic import check_writable, write_files
+from evjax.io.outputs import Outputs
 from evjax.io.sets import read_set
 from evjax.io.tables import table_bytes
 from evjax.methods.scoring import as_chances
 from evjax.methods.suggestion import doubts, most_informative
-from evjax.pipeline.checks import located_clips
+from evjax.pipeline import output_kinds
+from evjax.pipeline.checks import check_spans, located_clips
 from evjax.pipeline.describing import Described
 from evjax.pipeline.distances import Ruler
 from evjax.pipeline.encoding import by_channel
 from evjax.pipeline.judging import judge
-from evjax.pipeline.predict import as_model, check_fits, inputs
+from evjax.pipeline.predict import check_fits, inputs
 from evjax.pipeline.progress import log
 from evjax.pipeline.reading import describe_all
-from evjax.pipeline.runtime import Location, Runtime
+from evjax.pipeline.runtime import Config, Location, Runtime, as_model
 from evjax.pipeline.watching import Watcher
 from evjax.records import Clip, Model, Predictions
 
@@ -39,6 +41,8 @@ def suggest(
     *,
     count: int = 10,
     out: Location | None = None,
+    config: Config | None = None,
+    overrides: Mapping[str, str] | None = None,
     cache: Location | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -49,10 +53,14 @@ def suggest(
     """
     if not 1 <= count <= MAX_CANDIDATES:
         raise UserError(f"count must be from 1 to {MAX_CANDIDATES:,}, not {count}")
-    loaded, runtime, pile = as_model(model), Runtime.of(cache, workers, cluster), read_set(videos, labels=False)
+    loaded, runtime, pile = (
+        as_model(model, config, overrides),
+        Runtime.of(cache, workers, cluster),
+        read_set(videos, labels=False),
+    )
     check_fits(loaded, [pile])
-    if out is not None:
-        check_writable(Path(out), inputs(model, [pile]))
+    outputs = Outputs.at(out, output_kinds.SUGGESTIONS, inputs(model, [pile]))
+    check_spans([pile], runtime)
     settings, taught = to_settings(loaded.settings), {(video.content, video.start) for video in loaded.videos}
     located = located_clips(pile, settings, runtime, lambda error: log.warning("skipped %s", error))
     fresh = list({video.identity: video for video in reversed(located) if video.identity[:2] not in taught}.values())
@@ -76,10 +84,19 @@ def suggest(
     distances = Ruler(channels, loaded.scorer.metrics, settings.pyramid)(channels, same=True)
     chosen = (rows[each] for each in most_informative(distances, doubt[rows], loaded.scorer.classifier, count))
     suggestions = [Suggestion(fresh[row].clip, predictions.labels[row], float(doubt[row])) for row in chosen]
-    if out is not None:
-        table = (
-            [clip.key, "", clip.group, clip.start or None, clip.end, predicted, round(chance, 4)]
-            for clip, predicted, chance in suggestions
-        )
-        write_files({Path(out): table_bytes(["path", "label", "group", "start", "end", "predicted", "doubt"], table)})
+    if outputs:
+        outputs.write(_list_to_fill_in(suggestions, loaded.events))
     return suggestions
+
+
+def _list_to_fill_in(suggestions: Sequence[Suggestion], events: Sequence[str]) -> bytes:
+    rows = [
+        {"path": clip.key, "label": "", "group": clip.group, "start": clip.start or None, "end": clip.end}
+        | {"predicted": predicted, "doubt": round(doubt, 4), "fps": clip.fps}
+        | {"features": clip.path if clip.features else None}
+        for clip, predicted, doubt in suggestions
+    ]
+    header = [name for name in rows[0] if name not in ("fps", "features") or any(row[name] for row in rows)]
+    table = table_bytes(header, ([row[name] for name in header] for row in rows))
+    # Excel reads, and so saves, a list as UTF-8 only if it begins with this mark.
+    return table if table.isascii() and "".join(events).isascii() else codecs.BOM_UTF8 + table

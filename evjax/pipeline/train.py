@@ -6,11 +6,20 @@ from pathlib import Path
 from evjax.errors import UserError
 from evjax.features.ready import READY
 from evjax.io.annotation import read_descriptions, read_phrases
-from evjax.io.atomic import check_writable
-from evjax.io.model_file import save_model
-from evjax.io.sets import read_joined, unify_labels
+from evjax.io.labels import unify_labels
+from evjax.io.model_file import MODEL, save_model
+from evjax.io.outputs import Outputs
+from evjax.io.sets import read_joined
 from evjax.pipeline.annotation import Annotation, read_concepts
-from evjax.pipeline.checks import check_labelled, check_learnable, checked_events, input_files
+from evjax.pipeline.checks import (
+    MAX_LABELLED,
+    check_labelled,
+    check_learnable,
+    check_spans,
+    checked_events,
+    input_files,
+    report_idle_settings,
+)
 from evjax.pipeline.concepts import detect
 from evjax.pipeline.corpus import encode_corpus
 from evjax.pipeline.fitting import fit_model
@@ -58,6 +67,8 @@ def train(
         check_learnable(own.name, own.clips, events)
     if (words := phrases or descriptions) and ("siglip" not in settings.features or own.clips[0].features):
         raise UserError(f"{words}: words need videos and the feature siglip, as in --config best")
+    if descriptions and not (settings.method == "auto" and settings.auto.names):
+        raise UserError(f"{descriptions}: descriptions have no effect unless the method is auto, with auto.names on")
     if phrases and concepts:
         raise UserError("give the concepts as annotation or as phrases, not both")
     described = {event: event for event in events} | (
@@ -67,9 +78,16 @@ def train(
         annotation: Annotation | None = Annotation(read_phrases(Path(phrases)), {})
     else:
         annotation = read_concepts(concepts, [each for each in (own, others) if each], settings, runtime)
-    if out is not None:
-        lists = [Path(each) for each in (concepts, phrases, descriptions) if each]
-        check_writable(Path(out), lists + input_files([each for each in (others, own, pile) if each]))
+    Outputs.at(out, MODEL, input_files([each for each in (others, own, pile) if each]))
+    check_spans([others, own, pile], runtime)
+    report_idle_settings(
+        settings, [settings.method], own, {"source": others, "unlabelled videos": pile, "concepts": annotation}
+    )
+    is_ready = bool(own.clips[0].features)
+    if pile and (others or is_ready) and settings.method not in ("auto", "amkl", "dtsvm"):
+        log.warning("--unlabeled has no effect: the method %s does not use such videos", settings.method)
+    if others and settings.method == "svm_t":
+        log.warning("--source gives only the vocabularies: the method svm_t learns from the target alone")
     corpus = encode_corpus(others, own, pile, settings, runtime)
     detected = detect(corpus, annotation, events, settings, runtime) if annotation else None
     model = fit_model(corpus, described, detected, settings, runtime)
@@ -85,9 +103,13 @@ def train(
     return model
 
 
-def read_labelled(source: Locations | None, target: Locations) -> tuple[VideoSet | None, VideoSet]:
+def read_labelled(
+    source: Locations | None, target: Locations, most: int = MAX_LABELLED
+) -> tuple[VideoSet | None, VideoSet]:
     """Reads both domains, with events spelt as the target spells them."""
-    own, *others = unify_labels([read_joined(location) for location in (target, source) if location is not None])
+    own, *others = unify_labels(
+        [read_joined(location, most=most) for location in (target, source) if location is not None]
+    )
     for each in (own, *others):
         check_labelled(each)
     return next(iter(others), None), own

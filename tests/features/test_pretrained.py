@@ -226,14 +226,24 @@ def test_missing_folder_and_missing_extra(dinov2, monkeypatch):
 
 
 def test_only_uncached_files_need_the_network(dinov2, monkeypatch):
-    def offline(*_):
+    def offline(*_, revision):
         raise ConnectionError("no route\nand more")
 
     monkeypatch.setattr(hub, "hf_hub_download", offline)
     with pytest.raises(UserError, match=r"could not download config.json \(no route\); check"):
         Network("someone/model").embed_frames(FRAMES)
-    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda _, name: str(dinov2 / name))
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda _, name, revision: str(dinov2 / name))
     assert Network("someone/model").fingerprint == Network(str(dinov2)).fingerprint
+
+
+def test_every_file_comes_from_one_commit(dinov2, monkeypatch):
+    asked = []
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_, revision: None)
+    monkeypatch.setattr(hub, "hf_hub_download", lambda _, name, revision: asked.append(revision) or dinov2 / name)
+    latest = Network("someone/model")
+    assert latest.fingerprint and (latest.revision, asked[0], set(asked[1:])) == (dinov2.name, None, {dinov2.name})
+    asked.clear()
+    assert Network("someone/model", "earlier").fingerprint and set(asked) == {"earlier"}
 
 
 @pytest.mark.parametrize("location", MODELS)

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from evjax.errors import UserError
-from evjax.io import sets
-from evjax.io.sets import read_joined, read_set, unify_labels
+from evjax.io.labels import unify_labels
+from evjax.io.sets import read_joined, read_set
 from evjax.records import BACKGROUND, Clip, VideoSet
 
 
@@ -129,10 +129,9 @@ def test_things_that_are_not_sets(location, message):
         read_set(location)
 
 
-def test_the_size_limit(monkeypatch):
-    monkeypatch.setattr(sets, "MAX_CLIPS", 3)
+def test_the_size_limit():
     with pytest.raises(UserError, match="limit of 3 videos"):
-        read_set("clips")
+        read_set("clips", most=3)
 
 
 def test_a_folder_and_a_list_join_as_one_set(tmp_path):

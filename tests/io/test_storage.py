@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import evjax
-from evjax.io.atomic import check_writable, replacing, write_files
+from evjax.io.atomic import replacing, write_files
 from evjax.io.cache import Cache
+from evjax.io.model_file import MODEL
+from evjax.io.outputs import Outputs
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_no_litter(tmp_path):
@@ -27,7 +29,7 @@ def test_outputs_that_cannot_be_written_are_refused_early(tmp_path):
     given.touch()
     for path, cause in [(tmp_path, "is a folder"), (given, "is an input"), (given / "x", "is not a folder")]:
         with pytest.raises(evjax.UserError, match=cause):
-            check_writable(path, [given])
+            Outputs.at(path, MODEL, [given])
 
 
 @pytest.mark.parametrize(
@@ -59,6 +61,13 @@ def test_a_pickle_in_a_model_is_refused(model_file, tmp_path):
     np.save(pickled, np.array([{}], object))
     with pytest.raises(evjax.UserError, match="damaged"):
         evjax.load(rewritten(model_file, tmp_path / "m", {"scorer/classifier/0.npy": lambda _: pickled.getvalue()}))
+
+
+def test_a_huge_stated_shape_is_refused(model_file, tmp_path):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": (10**7, 10**7)})
+    with pytest.raises(evjax.UserError, match="damaged"):
+        evjax.load(rewritten(model_file, tmp_path / "m", {"scorer/classifier/0.npy": lambda _: header.getvalue()}))
 
 
 def test_a_newer_format_says_so(model_file, tmp_path):

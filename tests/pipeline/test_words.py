@@ -13,8 +13,8 @@ COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 class ColourNetwork:
     logit_scale = 20.0
 
-    def __init__(self, location):
-        self.location = self.fingerprint = location
+    def __init__(self, location, revision):
+        self.location, self.fingerprint, self.revision = location, location.split("/")[-1], revision or "first"
 
     def embed_frames(self, frames):
         means = frames.mean((1, 2), dtype="f4")
@@ -81,6 +81,31 @@ def test_other_weights_and_misplaced_words_are_refused(own, config, tmp_path, mo
         evjax.train(own, descriptions=tmp_path / "words.csv", config=config)
     with pytest.raises(evjax.UserError, match="--config best"):
         evjax.train(own, descriptions=tmp_path / "words.csv")
-    monkeypatch.setattr(embedding, "network", lambda location: ColourNetwork(f"other {location}"))
+    monkeypatch.setattr(embedding, "network", lambda location, revision: ColourNetwork(f"{location} 2", revision))
     with pytest.raises(evjax.UserError, match="not the weights"):
         evjax.predict(model, own)
+
+
+def test_descriptions_are_refused_where_they_would_be_ignored(own, config, tmp_path):
+    config.method = "amkl"
+    with pytest.raises(evjax.UserError, match="no effect"):
+        evjax.train(own, descriptions=tmp_path / "words.csv", config=config)
+
+
+def test_a_model_asks_for_its_own_revision_or_follows_a_moved_folder(own, config, monkeypatch):
+    model, asked = evjax.train(own, config=config), set()
+    monkeypatch.setattr(embedding, "network", lambda *place: asked.add(place) or ColourNetwork(*place))
+    moved = evjax.predict(model, own, overrides={"dinov2.model": "/moved/dinov2-small"})
+    assert asked == {("/moved/dinov2-small", ""), ("google/siglip-base-patch16-224", "first")}
+    np.testing.assert_array_equal(moved.scores, evjax.predict(model, own).scores)
+
+
+def test_a_new_version_of_the_embeddings_reaches_all_that_is_computed_from_them(own, config, tmp_path, monkeypatch):
+    model, counts = evjax.train(own, config=config), []
+    for version in (1, 1, 2):
+        monkeypatch.setattr(embedding, "_VERSION", version)
+        evjax.predict(model, own / "fire" / "0.mp4", timeline=True, cache=tmp_path / "cache")
+        counts.append(
+            [len(list(tmp_path.glob(f"cache/{kind}/*/*"))) for kind in ("embeddings", "encodings", "windows")]
+        )
+    assert counts == [[2, 4, 1], [2, 4, 1], [4, 8, 2]]

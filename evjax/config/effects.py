@@ -1,0 +1,74 @@
+"""Finds the settings that a user has changed, but that can have no effect on the job at hand."""
+
+import dataclasses
+from collections.abc import Collection, Iterator
+
+from evjax.config.checking import flatten
+from evjax.config.loading import load, presets
+from evjax.config.settings import Settings
+
+_METHODS_USING = {
+    "auto.": {"auto"},
+    "svm.": {"amkl", "svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm"},
+    "amkl.": {"amkl", "mkl", "dtsvm"},
+    "amkl.prior": {"amkl"},
+    "amkl.theta": {"amkl", "dtsvm"},
+    "amkl.solver": {"amkl", "dtsvm"},
+}
+_FEATURES = ("motion", "sift", "stip", "trajectories", "dinov2", "siglip")
+
+
+def changed_settings(settings: Settings) -> list[str]:
+    """The settings that differ from the nearest preset, which the user presumably started from."""
+    values = flatten(dataclasses.asdict(settings))
+    bases = (flatten(load(preset).to_dict()) for preset in presets())
+    return min(([name for name, value in values.items() if base[name] != value] for base in bases), key=len)
+
+
+def _idle_prefixes(settings: Settings, methods: Collection[str], given: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The beginnings of the names of the settings that have no effect, each with the reason."""
+    for prefix, users in _METHODS_USING.items():
+        if users.isdisjoint(methods) and not (prefix == "svm." and "concepts" in given):
+            yield prefix, f"the method {' or '.join(methods)} does not use it"
+    for prefix, needed in (
+        ("concepts.", "concepts"),
+        ("ready.", "ready features"),
+        ("auto.weigh_source", "source"),
+        ("auto.clean_labels", "source"),
+        ("auto.self_train", "unlabelled videos"),
+        *((prefix, "videos") for prefix in ("features", "crop_bars", "pyramid.levels", *_FEATURES)),
+    ):
+        if needed not in given:
+            yield prefix, f"this job has no {needed}"
+    for feature in _FEATURES:
+        if feature not in settings.features:
+            yield f"{feature}.", f"{feature} is not among the features"
+        kind = getattr(settings, feature).encoding.kind
+        for name in ("words",) if kind == "fisher" else ("gaussians", "dim", "occupancy"):
+            yield f"{feature}.encoding.{name}", f"the encoding is {kind}"
+    if "siglip" not in settings.features or "videos" not in given:
+        yield "auto.names", "no feature reads text"
+    if "videos" in given and settings.pyramid.levels == (0,):
+        yield "pyramid.aligned", "level 0 has only one volume"
+        if all(getattr(settings, feature).encoding.kind != "blocks" for feature in settings.features):
+            yield "pyramid.solver", "level 0 has only one volume"
+    if settings.concepts.denoise != "constrained":
+        idle = ("pull",) if settings.concepts.denoise == "rpca" else ("pull", "sparsity", "blend")
+        yield from ((f"concepts.{name}", f"concepts.denoise is {settings.concepts.denoise}") for name in idle)
+    if "comparison" in given:
+        yield "method", "--methods chooses what is compared"
+        yield "shard", "a comparison learns from all its videos at once"
+
+
+def idle_settings(settings: Settings, methods: Collection[str], given: Collection[str]) -> list[str]:
+    """One line for each changed setting that has no effect.
+
+    `given` names what the job has: `videos` or `ready features`, and any of `source`, `unlabelled videos`, `concepts`
+    and `comparison`.
+    """
+    idle = list(_idle_prefixes(settings, methods, given))
+    return [
+        f"the setting {name} has no effect: {reason}"
+        for name in changed_settings(settings)
+        if (reason := next((reason for prefix, reason in idle if name.startswith(prefix)), None))
+    ]
