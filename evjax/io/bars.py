@@ -1,12 +1,14 @@
 """Finds the black bars of a letterboxed or pillarboxed video."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import av
 import numpy as np
 
-from evjax.io.decoding import Decoder
 from evjax.io.pictures import NO_BARS, Bars, Display
+from evjax.io.playback import Source, open_source
+from evjax.io.timing import TimedFrame
 
 _SIDE = 480  # Most pixels on the shorter side of the pictures that are searched.
 _OPENING = 3.0  # Seconds in which a video may fade in.
@@ -20,21 +22,30 @@ def fills_frame(frame: av.VideoFrame) -> bool:
     return _reaches_edges(_lit(_grey(frame, frame)))
 
 
-def find_bars(path: Path, start: float, end: float) -> Bars:
-    """Bars must stay black at every key frame of the span, and so after every cut."""
-    with Decoder(path) as decoder:
+def find_bars(path: Path, start: float, end: float, fps: float | None = None) -> Bars:
+    """Finds the bars that stay black at every key frame of the span, and so after every cut."""
+    with open_source(path, fps) as source:
         brightest, bars = np.zeros((1, 1), np.uint8), NO_BARS
-        for frame, time, length in decoder.frames(start, lambda *_: True):
-            if time >= end:
-                break
-            if time + length <= start:
-                continue
-            brightest = np.maximum(brightest, _grey(frame, decoder.first))
+        for frame, time, _ in _frames_within(source, start, end):
+            brightest = np.maximum(brightest, _grey(frame, source.first))
             if _reaches_edges(lit := _lit(brightest)):
                 return NO_BARS
             bars = Bars(*_pair(lit), *_pair(lit.T))
-            decoder.keys_only = decoder.keys_only or any(bars) or time > start + _OPENING
+            source.keys_only = source.keys_only or any(bars) or time > max(start, source.picture_start) + _OPENING
     return bars
+
+
+def _frames_within(source: Source, start: float, end: float) -> Iterator[TimedFrame]:
+    """The frames of a span or, if the span lies in a gap, the frame that stays on screen through it."""
+    held = None
+    for timed in source.frames(start):
+        if timed.time >= end:
+            break
+        held = timed if timed.time + timed.length <= start else None
+        if held is None:
+            yield timed
+    if held:
+        yield held
 
 
 def _grey(frame: av.VideoFrame, first: av.VideoFrame) -> np.ndarray:

@@ -1,18 +1,18 @@
 """Small JPEG pictures of videos, for reports."""
 
-from pathlib import Path
-
-import cv2
+import imageio.v3 as iio
 import numpy as np
 
 from evjax.io.video import VideoReader
 from evjax.records import Filmstrip
 
 
-def filmstrip(path: Path, start: float, seconds: float, frames: int, side: int, crop_bars: bool) -> Filmstrip:
-    """The middle frame of each of so many equal parts of a span, with `side` pixels on its shorter side."""
-    reader = VideoReader(path, start, start + seconds, crop_bars=crop_bars)
+def filmstrip(reader: VideoReader, seconds: float, frames: int, side: int) -> Filmstrip:
+    """Splits a reader's span of so many seconds into equal parts, and lays the middle frames of those side by side.
+
+    Each frame has `side` pixels on its shorter side.
+    """
     pictures = list(reader.frames(2 * frames / seconds, side, color=True))
     chosen = [pictures[min(2 * part + 1, len(pictures) - 1)] for part in range(frames)]
-    _, jpeg = cv2.imencode(".jpg", cv2.cvtColor(np.hstack(chosen), cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 65])
-    return Filmstrip(jpeg.tobytes(), frames, chosen[0].shape[1] / chosen[0].shape[0], seconds)
+    jpeg = iio.imwrite("<bytes>", np.hstack(chosen), plugin="pillow", extension=".jpg", quality=65)
+    return Filmstrip(jpeg, frames, chosen[0].shape[1] / chosen[0].shape[0], seconds)

@@ -17,6 +17,7 @@ _PLANAR_YUV = re.compile(r"yuv[aj]?4\d\dp(?:(9|10|12|14|16)le)?")
 # The shares of red and blue in luma, by ITU-T H.273 matrix code. Untagged video is taken as BT.601, as FFmpeg does.
 _LUMA_SHARES = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 _BT601_SHARES = (0.299, 0.114)
+_UNSPECIFIED = 2  # H.273's code for a matrix, primaries or transfer that is not stated.
 _BT2020_TO_BT709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
 _SDR_WHITE_NITS = 100
 _HIGHLIGHT_KNEE = 0.5  # Light above this share of white is compressed, so that highlights keep some detail.
@@ -83,7 +84,7 @@ def _convert(frame: av.VideoFrame, size: tuple[int, int], color: bool, bars: Bar
 
     planar = _PLANAR_YUV.fullmatch(frame.format.name)
     if planar is None:
-        rgb = shrunk(frame.to_ndarray(format="rgb24", threads=1))
+        rgb = shrunk(_to_rgb(frame))
         return rgb if color else cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
 
     bits = int(planar[1] or 8)
@@ -101,6 +102,14 @@ def _convert(frame: av.VideoFrame, size: tuple[int, int], color: bool, bars: Bar
         rgb = 255 * _tone_map(rgb / 255, frame.color_trc)
     rgb = cv2.convertScaleAbs(rgb)
     return rgb if color else cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+
+
+def _to_rgb(frame: av.VideoFrame) -> np.ndarray:
+    try:
+        return frame.to_ndarray(format="rgb24", threads=1)
+    except av.FFmpegError:  # FFmpeg refuses some colour tags, so the frame is taken as untagged.
+        frame.colorspace = frame.color_primaries = frame.color_trc = _UNSPECIFIED
+        return frame.to_ndarray(format="rgb24", threads=1)
 
 
 def _plane(frame: av.VideoFrame, index: int, bits: int) -> np.ndarray:

@@ -15,17 +15,18 @@ import numpy as np
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
-from evjax.features import FEATURES
+from evjax.features import FEATURES, Extractor
 from evjax.io.archive import ArchiveWriter
 from evjax.io.cache import Cache, Entry, digest, file_digest
-from evjax.io.video import VideoReader
+from evjax.io.paths import FRAME_RATE, numbered_frames
+from evjax.io.video import VideoReader, blamed_on_video
 from evjax.records import Clip, Descriptors
 
-_READER_VERSION = 1  # Part of the cache key: raise it with any change to the frames that a video yields.
-_VERSIONS = digest(_READER_VERSION, av.__version__, av.library_versions, cv2.__version__)
+_READER_VERSION = 2  # Part of the cache key: raise it with any change to the frames that a video yields.
+READER_KEY = digest(_READER_VERSION, av.__version__, av.library_versions, cv2.__version__)
 _CHUNK = 4 << 20  # Bytes of descriptors held before they are written out.
 
-Stamp = tuple[int, int]  # A file's size, and when it was last written.
+Stamp = tuple[int, int]  # The size of a file or a folder of frames, and when it was last written.
 
 
 @dataclass(frozen=True)
@@ -84,31 +85,43 @@ def group_numbers(videos: Sequence[Located | Described]) -> np.ndarray:
 
 
 def _stamp(path: Path) -> Stamp:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+    statuses = [each.stat() for each in [path, *(numbered_frames(path) if path.is_dir() else [])]]
+    return sum(status.st_size for status in statuses), max(status.st_mtime_ns for status in statuses)
 
 
-def _identify(path: Path) -> tuple[Stamp, str]:
-    return _stamp(path), file_digest(path)
+def _content(path: Path, fps: float | None) -> str:
+    """A digest of a video file, or of a folder's pictures in order and the rate at which they are shown."""
+    if path.is_file():
+        return file_digest(path)
+    if not path.is_dir():
+        raise UnreadableVideo(path, "not a plain file")
+    if not (pictures := numbered_frames(path)):
+        raise UnreadableVideo(path, "a folder with no numbered pictures, not a video")
+    return digest(list(map(file_digest, pictures)), float(fps or FRAME_RATE))
+
+
+def _identify(path: Path, fps: float | None) -> tuple[Stamp, str]:
+    return _stamp(path), _content(path, fps)
 
 
 def _has_changed(video: Located) -> bool:
     path = video.clip.path
-    return not path.exists() or (_stamp(path) != video.stamp and file_digest(path) != video.content)
+    return not path.exists() or (_stamp(path) != video.stamp and _content(path, video.clip.fps) != video.content)
 
 
 def locate(
-    clip: Clip, settings: Settings, cache: Cache, identify: Callable[[Path], tuple[Stamp, str]] = _identify
+    clip: Clip,
+    settings: Settings,
+    cache: Cache,
+    identify: Callable[[Path, float | None], tuple[Stamp, str]] = _identify,
 ) -> Located:
     if clip.features:
         return Located(clip, digest(clip.features), {})
     try:
-        if clip.path.exists() and not clip.path.is_file():
-            raise UnreadableVideo(clip.path, "not a plain file")
-        stamp, content = identify(clip.path)
+        stamp, content = identify(clip.path, clip.fps)
     except OSError as error:
         raise UnreadableVideo(clip.path, (error.strerror or str(error)).lower()) from None
-    shared = content, clip.start, clip.end, settings.crop_bars, _VERSIONS
+    shared = content, clip.start, clip.end, settings.crop_bars, READER_KEY
     entries = {}
     for name in settings.features:
         # Descriptors outlast a change of vocabulary or network.
@@ -153,9 +166,7 @@ class _Recorder:
         self._bytes = self._chunks = 0
         self._parts: list[str] = []
 
-    def add(self, descriptors: Descriptors | None) -> None:
-        if descriptors is None:
-            return
+    def add(self, descriptors: Descriptors) -> None:
         if self._bytes >= _CHUNK:
             self._flush()
         if not self._bytes:
@@ -176,6 +187,28 @@ class _Recorder:
         self._held, self._bytes, self._chunks, self._parts = [], 0, self._chunks + 1, list(chunk.parts)
 
 
+def _extracted(
+    located: Located, reader: VideoReader, extractors: Sequence[Extractor]
+) -> Iterator[tuple[int, Descriptors]]:
+    """Runs the extractors over a clip. Yields (index of the extractor, descriptors timed by the player's clock).
+
+    Every failure in here is the video's. The caller writes to the cache, so a failure to write is not taken for one.
+    """
+
+    def timed(index: int, descriptors: Descriptors | None) -> Iterator[tuple[int, Descriptors]]:
+        if descriptors is not None:
+            descriptors.positions[:, 0] = reader.restore_times(index, descriptors.positions[:, 0])
+            yield index, descriptors
+
+    with blamed_on_video(reader.path):
+        for index, frame in reader.sample([extractor.view for extractor in extractors], skip_gaps=True):
+            yield from timed(index, extractors[index].push(frame))
+        if _has_changed(located):  # The keys are those of other content.
+            raise UnreadableVideo(reader.path, "it changed during the run")
+        for index, extractor in enumerate(extractors):
+            yield from timed(index, extractor.finish())
+
+
 def describe(located: Located, settings: Settings, threads: int = 1) -> Described:
     """Extracts the features that the cache lacks."""
     cv2.setNumThreads(1)  # The frames are small, and every core has a worker of its own.
@@ -184,14 +217,11 @@ def describe(located: Located, settings: Settings, threads: int = 1) -> Describe
     missing = {entry: name for name, entry in located.entries.items() if not entry.header()}
     extractors = [FEATURES[name].extractor(getattr(settings, name)) for name in missing.values()]
     clip = located.clip
-    reader = VideoReader(clip.path, clip.start, clip.end, threads=threads, crop_bars=settings.crop_bars)
+    reader = VideoReader(clip.path, clip.start, clip.end, threads=threads, crop_bars=settings.crop_bars, fps=clip.fps)
     with contextlib.ExitStack() as stack:
         recorders = [_Recorder(stack.enter_context(entry.writing())) for entry in missing]
-        for index, frame in reader.sample([extractor.view for extractor in extractors]):
-            recorders[index].add(extractors[index].push(frame))
-        if _has_changed(located):  # The keys are those of other content.
-            raise UnreadableVideo(clip.path, "it changed during the run")
-        for extractor, recorder in zip(extractors, recorders, strict=True):
-            recorder.add(extractor.finish())
+        for index, descriptors in _extracted(located, reader, extractors):
+            recorders[index].add(descriptors)
+        for recorder in recorders:
             recorder.close(reader)
     return Described(located, reader.duration, reader.warning)

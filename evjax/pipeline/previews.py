@@ -9,6 +9,8 @@ import numpy as np
 
 from evjax.io.cache import Entry
 from evjax.io.filmstrips import filmstrip
+from evjax.io.video import VideoReader, blamed_on_video
+from evjax.pipeline.describing import READER_KEY
 from evjax.pipeline.progress import progress
 from evjax.pipeline.runtime import Runtime
 from evjax.pipeline.workers import Task, finished, run_tasks
@@ -39,7 +41,10 @@ def highlight(verdict: Verdict) -> Shot:
 
 def _take(shot: Shot, entry: Entry) -> Filmstrip:
     def compute() -> dict[str, np.ndarray]:
-        strip = filmstrip(shot.clip.path, *shot[2:])
+        clip, end = shot.clip, shot.start + shot.seconds
+        with blamed_on_video(clip.path):
+            reader = VideoReader(clip.path, shot.start, end, crop_bars=shot.crop_bars, fps=clip.fps)
+            strip = filmstrip(reader, shot.seconds, shot.frames, shot.side)
         return {"jpeg": np.frombuffer(strip.jpeg, np.uint8), "aspect": np.array(strip.aspect)}
 
     found = entry.arrays(compute)
@@ -50,7 +55,7 @@ def filmstrips(shots: Sequence[Shot], runtime: Runtime) -> dict[Shot, Filmstrip]
     """A shot that cannot be taken is left out; the report does without it."""
 
     def task(shot: Shot) -> Task[Filmstrip] | Future:
-        entry = runtime.cache.entry("previews", shot[1:])
+        entry = runtime.cache.entry("previews", shot[1:], READER_KEY)
         take = functools.partial(_take, shot, entry)
         return finished(take()) if entry.header() else Task(shot.clip.path, take)
 
