@@ -1,15 +1,9 @@
 """Runs tasks in worker processes, ahead of whoever uses the results. A crash or a hang there costs one task."""
 
-import contextlib
 import faulthandler
 import itertools
-import multiprocessing
-import os
-import signal
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,42 +13,18 @@ import loky
 
 from evjax.errors import UnreadableVideo
 from evjax.io import watchdog
+from evjax.pipeline.spawning import interrupts_deferred, start_executor
 
 T = TypeVar("T", covariant=True)
 
 PATIENCE = 60.0  # Seconds without a packet or a frame, after which a decoder counts as hung.
 _AHEAD = 128  # Tasks for each worker. Only small notes wait in memory; descriptors wait on disk.
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 @dataclass(frozen=True)
 class Task(Generic[T]):
     path: Path  # The file to blame.
     work: Callable[[], T]
-
-
-def _follow(parent: int) -> None:
-    """The parent stops its workers on Ctrl-C, and says so once. If it is killed, they must notice by themselves."""
-
-    def leave_with_it() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":  # Elsewhere a process keeps its parent's number.
-        threading.Thread(target=leave_with_it, daemon=True).start()
-
-
-@contextlib.contextmanager
-def _ctrl_c_held_back() -> Iterator[None]:
-    """A worker that starts within the block inherits this, so it prints no traceback while it imports."""
-    with contextlib.ExitStack() as stack:
-        if os.name == "posix":
-            stack.callback(
-                signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            )
-        yield
 
 
 def _run(work: Callable[[], T], patience: float) -> T | UnreadableVideo:
@@ -75,13 +45,9 @@ class _Pool:
 
     def submit(self, task: Task) -> Future:
         if self._executor is None:
-            multiprocessing.current_process().daemon = False  # A Dask worker is one, and could start no process.
-            # Loky starts fresh interpreters, so it neither forks JAX nor runs the user's script again.
-            self._executor = loky.ProcessPoolExecutor(
-                self._workers, env=_ONE_THREAD, timeout=60, initializer=_follow, initargs=(os.getpid(),)
-            )
+            self._executor = start_executor(self._workers)
         try:
-            with _ctrl_c_held_back():
+            with interrupts_deferred():
                 return self._executor.submit(_run, task.work, PATIENCE)
         except BrokenExecutor as error:
             (failed := Future[None]()).set_exception(error)
