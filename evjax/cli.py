@@ -1,9 +1,7 @@
 """The `evjax` command: arguments in, one pipeline call, a message out."""
 
 import argparse
-import io
 import logging
-import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -34,6 +32,11 @@ def _config(args: Arguments) -> "ConfigDict":
     evjax.config.override(config, args.settings)
     evjax.config.to_settings(config.to_dict())  # Refuses a bad value now, before JAX is imported.
     return config
+
+
+def _model_changes(args: Arguments) -> dict[str, Any]:
+    """The `config` and `overrides` of a job that uses a trained model. The job checks them against the model."""
+    return {"config": None if args.config is None else evjax.config.load(args.config), "overrides": args.settings}
 
 
 def _runtime(args: Arguments) -> dict[str, Any]:
@@ -73,7 +76,7 @@ def _train(args: Arguments) -> int:
 
 
 def _predict(args: Arguments) -> int:
-    options = _runtime(args)
+    options = {**_model_changes(args), **_runtime(args)}
     verdicts = evjax.predict_each(
         args.model, *args.sets, out=args.out, timeline=args.timeline or False, report=args.report, **options
     )
@@ -83,11 +86,11 @@ def _predict(args: Arguments) -> int:
 
 
 def _evaluate(args: Arguments) -> int:
-    options = _runtime(args)
+    options = {**_model_changes(args), **_runtime(args)}
     evaluation = evjax.evaluate(args.model, args.set, out=args.out, **options)
     count = len(evaluation.predictions.clips)
-    low, high = evaluation.map_interval
-    print(f"MAP {evaluation.map:.1%} ({low:.1%} to {high:.1%}), accuracy {evaluation.accuracy:.1%} on {count:,} videos")
+    interval = "" if evaluation.map_interval is None else " ({:.1%} to {:.1%})".format(*evaluation.map_interval)
+    print(f"MAP {evaluation.map:.1%}{interval}, accuracy {evaluation.accuracy:.1%} on {count:,} videos")
     print(f"Report: {Path(args.out, 'report.html')}")
     return 0
 
@@ -116,14 +119,14 @@ def _audit(args: Arguments) -> int:
 
 
 def _suggest(args: Arguments) -> int:
-    options = _runtime(args)
+    options = {**_model_changes(args), **_runtime(args)}
     suggestions = evjax.suggest(args.model, args.set, count=args.count, out=args.out, **options)
     print(f"Fill in the label column of these {len(suggestions):,}, and train again with --target YOURS {args.out}")
     return 0
 
 
 def _search(args: Arguments) -> int:
-    options = _runtime(args)
+    options = {**_model_changes(args), **_runtime(args)}
     found = evjax.search(args.model, args.query, args.set, count=args.count, out=args.out, **options)
     for match in found.matches[:10]:
         print(f"{match.distance:.3f}  {match.clip.name}")
@@ -173,10 +176,14 @@ def _parser() -> _Parser:
             default = None if job is _configs else "default"
             hint = "a preset or a config file; change one setting with --config.NAME=VALUE"
             sub.add_argument("--config", default=default, metavar="NAME|FILE", help=hint)
+        elif job in (_predict, _evaluate, _suggest, _search):
+            hint = "only to point the model at a network's folder that has moved; so does --config.NAME.model=DIR"
+            sub.add_argument("--config", metavar="NAME|FILE", help=hint)
         if job is not _configs:
             sub.add_argument("--cache", metavar="DIR", help="default: $EVJAX_CACHE, or else ~/.cache/evjax")
         if job not in (_configs, _cache):
-            sub.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler, whose workers do the reading")
+            hint = "the address or scheduler file of a Dask cluster, whose workers do the reading"
+            sub.add_argument("--cluster", metavar="ADDRESS|FILE", help=hint)
             sub.add_argument("--workers", type=int, metavar="N", help="processes that read videos; default: one a core")
         return sub.add_argument
 
@@ -256,7 +263,7 @@ def _parse(argv: Sequence[str]) -> Arguments:
             rest.append(word)
     args = parser.parse_args(rest or ["--help"])
     if settings and "config" not in args:
-        parser.error(f"{_SETTING}{next(iter(settings))} cannot be set here: a model keeps the settings of its training")
+        parser.error(f"{_SETTING}{next(iter(settings))} cannot be set here: this command takes no settings")
     args.settings = settings
     flags.FLAGS.mark_as_parsed()
     return args
@@ -279,16 +286,8 @@ def main(args: Arguments) -> int:
     except UserError as error:
         log.error(" ".join(str(error).splitlines()))
         return 2
-    except KeyboardInterrupt:
-        log.error("interrupted; the same command resumes from the cache")
-        return 128 + signal.SIGINT
 
 
 def run() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A label or a file's name may be one that the terminal cannot show.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """Parses `sys.argv`, runs the job, and exits with its status. `evjax.__main__` looks after the process."""
     app.run(main, sys.argv, flags_parser=_parse)
-
-
-if __name__ == "__main__":
-    run()

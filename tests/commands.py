@@ -8,8 +8,8 @@ SMALL = ["--config.motion.height=96", "--config.motion.encoding.gaussians", "4"]
 
 
 def start(*words, python=(), **options):
-    command = [sys.executable, *python, "-m", "evjax.cli", *map(str, words)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+    command = [sys.executable, *python, "-m", "evjax", *map(str, words)]
+    return subprocess.Popen(command, text=True, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options})
 
 
 def finish(process):

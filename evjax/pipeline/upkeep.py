@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from evjax.errors import UserError
 from evjax.io.cache import COMPILED, KINDS, Cache, cache_folder
+from evjax.pipeline.runtime import Runtime
 
 _COMPILED_FAULT = re.compile(r"Error (?:reading|writing) persistent compilation cache entry for '([\w<>.-]+)'")
 
@@ -46,19 +47,21 @@ def clear_cache(cache: str | Path | None = None) -> None:
 
 def own_the_process(cache: str | Path | None) -> None:
     """Makes the settings that are global to Python or JAX, and so are not a library's to make."""
-    compiled = Path(os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder(cache) / COMPILED)))
+    folder = Runtime.of(cache).cache.folder  # Makes a private folder, before JAX can make one that others can read.
+    compiled = Path(os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder / COMPILED)))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # On a GPU, autotuning may pick other kernels in each process, and one seed would give different bits.
     os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0")
-    # A helper process frees the semaphores of workers that were stopped, and would warn that it had to.
-    os.environ["PYTHONWARNINGS"] = f"{os.environ.get('PYTHONWARNINGS', '')},ignore:resource_tracker".lstrip(",")
     # The imports to come make many objects that live to the end, so sweeping them again and again is wasted time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     show = warnings.showwarning
 
     def mend_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
-        """A kill or a full disk can leave half an entry of JAX's. It compiles anew then, but never replaces it."""
+        """Deletes a compiled entry that a kill or a full disk left half written, and shows any other warning.
+
+        JAX compiles such a function anew, but never replaces its entry. Only the warning says which entry it is.
+        """
         if not (fault := _COMPILED_FAULT.match(str(message))):
             return show(message, *details, **more)
         for path in compiled.glob(f"{fault[1]}-*-cache"):
