@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import json
+import logging
 import socket
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -20,6 +22,9 @@ T = TypeVar("T")
 Job = Callable[[Iterable[Clip | Located], int, Runtime], Generator[T]]  # From clips and their count, a result for each.
 
 _CONNECT_SECONDS = 10
+_MOST_SCHEDULER_FILE_BYTES = 2**24
+_ENCRYPTED = ("tls://", "wss://")
+_TLS_SETTINGS = "ca-file, client.cert and client.key under distributed.comm.tls in Dask's configuration"
 _MOST_VIDEOS, _MOST_READY = 32, 2048  # Clips in a batch.
 _AHEAD = 4  # Batches for each of the cluster's threads.
 
@@ -63,17 +68,64 @@ def _run(job: Job[T], batch: Sequence[Clip | Located], runtime: Runtime, seen: S
     return list(job(batch, len(batch), runtime))
 
 
+def _scheduler_address(cluster: str) -> str:
+    """The address that `cluster` gives, either directly or as a file written by `dask scheduler --scheduler-file`."""
+    path = Path(cluster).expanduser()
+    try:
+        if "://" in cluster or not (path.suffix == ".json" or path.name != cluster or path.is_file()):
+            return cluster
+        with path.open("rb") as file:
+            return str(json.loads(file.read(_MOST_SCHEDULER_FILE_BYTES))["address"])
+    except OSError as error:
+        raise UserError(f"{cluster}: this scheduler file cannot be read: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError):
+        raise UserError(f"{cluster}: not a file written by `dask scheduler --scheduler-file`") from None
+
+
+def _check_security(address: str, security: Any) -> None:
+    """Refuses a Dask configuration that cannot reach this address, which Dask would report with a traceback."""
+    if not address.startswith(_ENCRYPTED):
+        if security.require_encryption and "://" in address:
+            raise UserError(f"{address}: Dask's configuration requires encryption, so it needs a tls:// address")
+        if not security.require_encryption:
+            return
+    if not (security.tls_ca_file and security.tls_client_cert):
+        raise UserError(f"{address}: this cluster needs a TLS certificate; set {_TLS_SETTINGS}")
+    try:
+        security.get_connection_args("client")
+    except OSError as error:
+        raise UserError(f"{address}: the TLS certificate cannot be loaded ({error}); check {_TLS_SETTINGS}") from None
+
+
+def _connect(cluster: str) -> Any:
+    """Opens a Dask client, with the TLS settings of Dask's own configuration."""
+    import distributed
+
+    address = _scheduler_address(cluster)
+    _check_security(address, distributed.Security())
+    tornado_log, quiet = logging.getLogger("tornado.general"), logging.Filter("nothing")
+    tornado_log.addFilter(quiet)  # It would report a failed handshake a second time.
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except distributed.comm.CommClosedError:
+        if address.startswith(_ENCRYPTED):
+            cause = f"the scheduler and this client do not accept each other's TLS certificate; check {_TLS_SETTINGS}"
+        else:
+            cause = "the connection was closed; if the scheduler uses TLS, give its tls:// address or scheduler file"
+        raise UserError(f"{address}: {cause}") from None
+    except (OSError, ValueError):
+        raise UserError(f"{address}: no Dask scheduler answers at this address") from None
+    finally:
+        tornado_log.removeFilter(quiet)
+
+
 @contextlib.contextmanager
 def _connected(address: str) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
         raise UserError(f"{address}: a cluster needs Dask: run `pip install '.[cluster]'` in evjax's folder") from None
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
-        raise UserError(f"{address}: no Dask scheduler answers at this address") from None
-    with client:
+    with _connect(address) as client:
         if not client.nthreads():
             log.warning("%s has no workers yet; waiting for one", address)
         try:
