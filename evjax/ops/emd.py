@@ -13,9 +13,9 @@ from evjax.ops import tiling
 from evjax.ops.assignment import Solver, check_solver
 from evjax.ops.gather import take
 from evjax.ops.transport import closed_form, simplex, sinkhorn, with_ott
-from evjax.ops.transport.problems import Estimate, Problems, mean_cost
+from evjax.ops.transport.problems import Estimate, Problems, Weights, mean_cost
 
-_Solve = Callable[[Problems, jax.Array], Estimate]  # From the problems and row potentials to start at.
+_Solve = Callable[[Problems, jax.Array, Weights], Estimate]  # The array holds row potentials to start at.
 
 _CACHED_COSTS = 2**15  # XLA would split each pass over more among the cores, which costs more than it saves.
 _MOST_COSTS_FOR_SIMPLEX_ALONE = 64
@@ -24,8 +24,8 @@ _MOST_POINTS_WITHOUT_OTT = 512
 
 class Transport(NamedTuple):
     cost: jax.Array  # [...]
-    gap: jax.Array  # [...]. A feasible plan's cost less a feasible dual's value; both optimum and `cost` lie between.
-    converged: jax.Array  # [...]. Whether `gap <= tol |cost|`, to within rounding.
+    gap: jax.Array  # [...]. The optimum is no further than this from `cost`, with rounding allowed for.
+    converged: jax.Array  # [...]. Whether `cost` is proved to be within a relative `tol` of the optimum.
 
 
 @functools.partial(jax.jit, static_argnames="solver")
@@ -47,14 +47,18 @@ def emd(
         cost: `[..., H, I]`, of any sign.
         a: `[..., H]`, uniform by default. A point of weight zero is padding, and its costs are never read.
         b: `[..., I]`, likewise. The leading axes of both broadcast to those of `cost`.
-        tol: The relative error allowed.
+        tol: The relative error allowed. In float32, `converged` vouches for no less than 3e-5.
         solver: `"batched"` has closed forms for one or two points. Otherwise it runs a few Sinkhorn steps on every
             problem (OTT's, above 512 points in all), and the simplex method on those whose gap is still too wide.
-            `"ott"` runs OTT's Sinkhorn solver alone, which is far slower and may stop short of `tol`.
+            `"ott"` runs OTT's Sinkhorn solver for as long as it helps, which is far slower, and then the simplex
+            method likewise.
 
     Returns:
         Arrays of shape `[...]`. The cost is NaN, and has not converged, where a cost or a weight is not finite, a
-        weight is negative, or a side has no weight. The gap holds to within the rounding of the largest cost.
+        weight is negative, or a side's total weight is zero or overflows. A finite cost that has not converged is known
+        only to within its gap. That happens where costs of both signs cancel, where costs are near underflow, and where
+        rounding a weight could move the optimum by more than `tol`. No relative error can be proved at an optimum of
+        zero, so a cost of exactly zero has also converged if it is the optimum for weights within rounding of these.
 
     >>> float(emd(jnp.array([[0.0, 1.0, 4.0], [4.0, 3.0, 0.0]]), b=jnp.array([1.0, 2.0, 1.0])).cost)
     1.0
@@ -96,27 +100,27 @@ def _solve(problems: Problems, tol: jax.Array, solver: Solver) -> Estimate:
     estimate = Estimate(nothing, nothing, jnp.zeros(count, bool), jnp.zeros_like(problems.a))
     exactly = functools.partial(simplex.solve, tol=tol)
 
-    def in_rounds(solve: Callable[..., Estimate], rounds: Sequence[NamedTuple], finish: _Solve | None) -> Estimate:
-        """All the rounds share one loop, so that what surrounds their solvers is compiled once."""
+    def in_rounds(solve: Callable[..., Estimate], rounds: Sequence[NamedTuple]) -> Estimate:
+        """Runs the rounds and then the simplex method in one loop, so that what surrounds them is compiled once."""
         schedules = jax.tree.map(lambda *values: jnp.array(values), *rounds)
 
         def run(number: jax.Array, estimate: Estimate) -> Estimate:
-            def scheduled(block: Problems, start: jax.Array) -> Estimate:
+            def scheduled(block: Problems, start: jax.Array, _: Weights) -> Estimate:
                 return solve(block, start, tol, jax.tree.map(lambda values: values[number], schedules))
 
-            either = functools.partial(lax.cond, number < len(rounds), scheduled, finish) if finish else scheduled
+            either = functools.partial(lax.cond, number < len(rounds), scheduled, exactly)
             return _solve_pending(either, problems, estimate)
 
-        return lax.fori_loop(0, len(rounds) + bool(finish), run, estimate)
+        return lax.fori_loop(0, len(rounds) + 1, run, estimate)
 
     if solver == "ott":
-        return in_rounds(with_ott.solve, with_ott.ROUNDS, None)
+        return in_rounds(with_ott.solve, with_ott.ROUNDS)
     if height > 1 and height + width > _MOST_POINTS_WITHOUT_OTT:
-        return in_rounds(with_ott.solve, with_ott.ROUNDS[:1], exactly)
+        return in_rounds(with_ott.solve, with_ott.ROUNDS[:1])
     if height <= 2:
-        return _solve_pending(lambda block, _: closed_form.solve(block), problems, estimate)
+        return _solve_pending(lambda block, _, given: closed_form.solve(block, given, tol), problems, estimate)
     if height * width > _MOST_COSTS_FOR_SIMPLEX_ALONE:
-        return in_rounds(sinkhorn.solve, sinkhorn.ROUNDS, exactly)
+        return in_rounds(sinkhorn.solve, sinkhorn.ROUNDS)
     return _solve_pending(exactly, problems, estimate)
 
 
@@ -138,10 +142,16 @@ def _solve_pending(solve: _Solve, problems: Problems, estimate: Estimate) -> Est
     return lax.fori_loop(0, -(-places[-1] // lanes), solve_block, estimate)
 
 
+def _normalised(weights: jax.Array) -> jax.Array:
+    """NaN for a negative weight, and for a total so large that dividing by it would give zeros."""
+    total = weights.sum(1, keepdims=True)
+    return jnp.where((weights < 0) | (total > jnp.finfo(total.dtype).max / 8), jnp.nan, weights) / total
+
+
 def _solve_valid(solve: _Solve, raw: Problems, start: jax.Array) -> Estimate:
     """Normalises the weights and clears the padding. Invalid problems give NaN, and are marked as finished."""
-    a, b = (jnp.where(w < 0, jnp.nan, w) / w.sum(1, keepdims=True) for w in (raw.a, raw.b))
+    a, b = _normalised(raw.a), _normalised(raw.b)
     problems = Problems(jnp.where((a > 0)[:, :, None] & (b > 0)[:, None], raw.cost, 0), a, b)
     valid = jnp.isfinite(mean_cost(problems))
-    cost, gap, converged, u = solve(problems, jnp.where(jnp.isfinite(start), start, 0))
+    cost, gap, converged, u = solve(problems, jnp.where(jnp.isfinite(start), start, 0), Weights(raw.a, raw.b))
     return Estimate(jnp.where(valid, cost, jnp.nan), jnp.where(valid, gap, jnp.nan), converged | ~valid, u)

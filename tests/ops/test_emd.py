@@ -11,12 +11,12 @@ COUNT = 24
 
 
 def reference(cost, a, b):
-    def solve(cost, a, b):
+    def optimum(cost, a, b):
         cost, a, b = (array.astype(np.float64) for array in (cost[a > 0][:, b > 0], a[a > 0], b[b > 0]))
         lowest, scale = cost.min(), np.ptp(cost) or 1
         return lowest + scale * ot.emd2(a / a.sum(), b / b.sum(), (cost - lowest) / scale)
 
-    return np.array([solve(*problem) for problem in zip(cost, a, b, strict=True)])
+    return np.array([optimum(*problem) for problem in zip(cost, a, b, strict=True)])
 
 
 def problems(kind, height, width):
@@ -55,12 +55,17 @@ KINDS = [
 ]
 
 
-def check(result, expected, tol=1e-3, largest_cost=0):
+def solve(cost, a, b, solver="batched"):
+    """Passes the options as the other tests do, so that each shape is compiled once."""
+    return emd(cost, a, b, **({"tol": 1e-3} if solver == "batched" else {"solver": solver}))
+
+
+def check(result, expected, tol=1e-3):
     cost, gap, converged = map(np.asarray, result)
     rounding = 3e-6 * (abs(expected) + (abs(expected).max() or 1))
     assert converged.all()
     np.testing.assert_allclose(cost, expected, rtol=tol + 1e-5, atol=0 if expected.any() else 1e-6)
-    assert (abs(cost - expected) <= gap + rounding + np.finfo(np.float32).eps * largest_cost).all()
+    assert (abs(cost - expected) <= gap + rounding).all()
     assert (gap <= tol * abs(cost) + 10 * rounding).all()
 
 
@@ -68,17 +73,101 @@ def check(result, expected, tol=1e-3, largest_cost=0):
 @pytest.mark.parametrize("shape", [(1, 60), (9, 2), (5, 7), (60, 37)], ids=str)
 def test_agrees_with_pot(shape, kind):
     given = problems(kind, *shape)
-    # Potentials grow as large as the costs, and their rounding shows where those are far above the optimum.
-    check(emd(*given, tol=1e-3), reference(*given), largest_cost=given[0].max() if kind == "skewed" else 0)
+    check(emd(*given, tol=1e-3), reference(*given))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_ott_agrees_with_pot(kind):
     given = problems(kind, 5, 7)
-    result, expected = emd(*given, solver="ott"), reference(*given)
-    assert (abs(result.cost - expected) <= result.gap + 1e-5 * abs(expected) + 1e-7 * (kind == "identical")).all()
-    if kind != "skewed":
-        check(result, expected)
+    check(emd(*given, solver="ott"), reference(*given))
+
+
+def exact_reference(cost, a, b):
+    """POT's optimum for whole weights, whose flows are exact, with costs far above it capped to keep its precision."""
+
+    def optimum(cost, a, b):
+        cost, a, b = (array.astype(np.float64) for array in (cost, a, b))
+        value = cost.max()
+        for _ in range(4):
+            plan = ot.emd(a * b.sum(), b * a.sum(), np.minimum(cost / value, 1e8))
+            value = min(value, (plan * cost).sum() / plan.sum())
+        return value
+
+    return np.array([optimum(*problem) for problem in zip(cost, a, b, strict=True)])
+
+
+def badly_scaled(kind, height, width):
+    """Problems, and their optima."""
+    rng = np.random.default_rng(1)
+    cost, a, b = problems("uniform", height, width)
+    if kind == "log-normal with weights":
+        a, b = (rng.integers(1, 1000, w.shape).astype(np.float32) for w in (a, b))
+    cost = {
+        "a few huge": np.where(rng.random(cost.shape) < 0.1, 1e12, cost),
+        "two clusters": np.where(np.arange(height)[:, None] % 2 == np.arange(width) % 2, cost, 1e9),
+        "all huge": 1e36 * cost,
+        "all tiny": 1e-28 * cost,
+        "nearly zero": np.where(np.eye(height, width), 1e-7 * cost, cost),
+    }.get(kind, np.exp(6 * rng.normal(size=cost.shape)))
+    cost = cost.astype(np.float32)
+    # Scaled by a power of two, the weights keep their ratios exactly but are no longer whole.
+    return (cost, a / 1024, b / 1024), exact_reference(cost, a, b)
+
+
+def check_claims(result, expected):
+    cost, gap, converged = map(np.asarray, result)
+    assert (abs(cost - expected) <= gap + 1e-12 * abs(expected)).all()
+    np.testing.assert_allclose(cost[converged], expected[converged], rtol=1e-3)
+
+
+SOLVERS = [((9, 2), "batched"), ((5, 7), "batched"), ((60, 37), "batched"), ((5, 7), "ott")]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["log-normal", "log-normal with weights", "a few huge", "two clusters", "all huge", "all tiny", "nearly zero"],
+)
+@pytest.mark.parametrize(("shape", "solver"), [*SOLVERS, ((16, 16), "batched")], ids=str)
+def test_badly_scaled_problems_are_solved_and_no_claim_is_false(shape, solver, kind):
+    given, expected = badly_scaled(kind, *shape)
+    result = solve(*given, solver=solver)
+    check_claims(result, expected)
+    assert result.converged.mean() >= 0.9
+
+
+@pytest.mark.parametrize(("shape", "solver"), SOLVERS, ids=str)
+def test_a_tiny_weight_at_a_huge_cost_counts(shape, solver):
+    cost, a, b = problems("uniform", *shape)
+    a += np.random.default_rng(0).random(a.shape, np.float32)
+    cost[:, :, 0], b[:, 0] = 1e12 * (1 + cost[:, :, 0]), 1e-12
+    # The tiny weight takes its cheapest edge, and moves the rest of the plan by too little to matter.
+    expected = reference(cost[:, :, 1:], a, b[:, 1:]) + 1e-12 * cost[:, :, 0].min(1).astype(float) / b.sum(1)
+    result = solve(cost, a, b, solver=solver)
+    check_claims(result._replace(gap=result.gap + 1e-7 * expected), expected)
+    assert result.converged.mean() >= 0.9
+
+
+@pytest.mark.parametrize("size", [2, 16])
+def test_weights_that_differ_by_rounding_across_a_huge_cost_have_not_converged(size):
+    cost, a, b = problems("uniform", size, size)
+    cost[:, np.arange(size)[:, None] % 2 != np.arange(size) % 2] = 1e12
+    a[:, 0] = np.nextafter(a[:, 0], 2)
+    assert not solve(cost, a, b).converged.any()
+
+
+@pytest.mark.parametrize("size", [2, 16])
+def test_a_weighted_set_is_at_distance_zero_from_itself(size):
+    cost, a, _ = problems("weighted", size, size)
+    result = solve(cost * (1 - np.eye(size, dtype=np.float32)[::-1]), a, a[:, ::-1])
+    assert result.converged.all() and not result.cost.any()
+
+
+@pytest.mark.parametrize(("shape", "solver"), SOLVERS, ids=str)
+def test_underflow_and_overflow_make_no_false_claim(shape, solver):
+    cost, a, b = problems("uniform", *shape)
+    tiny = 1e-37 * (1 + cost)
+    check_claims(solve(tiny, a, b, solver=solver), reference(tiny, a, b))
+    assert np.isnan(solve(cost, 3e38 * a, b, solver=solver).cost).all()
 
 
 @pytest.mark.parametrize("tol", [0.1, 1e-6])
@@ -92,16 +181,13 @@ def test_large_problems():
     check(emd(*given), reference(*given))
 
 
-@pytest.mark.parametrize(
-    ("shape", "solver"), [((9, 2), "batched"), ((5, 7), "batched"), ((60, 37), "batched"), ((5, 7), "ott")]
-)
+@pytest.mark.parametrize(("shape", "solver"), SOLVERS, ids=str)
 def test_bad_problems_give_nan_and_leave_the_others_alone(shape, solver):
     cost, a, b = problems("uniform", *shape)
-    options = {"tol": 1e-3} if solver == "batched" else {"solver": solver}
-    before = np.asarray(emd(cost, a, b, **options).cost)
+    before = np.asarray(solve(cost, a, b, solver).cost)
     cost[0, 1, 1], cost[1, 0, 1], cost[2, 1, 0] = np.nan, np.inf, -np.inf
     a[3, 0], a[4], b[5, 1], b[6, 0], b[7] = -0.5, 0, np.nan, np.inf, -1
-    result = emd(cost, a, b, **options)
+    result = solve(cost, a, b, solver)
     assert np.isnan(result.cost[:8]).all()
     np.testing.assert_array_equal(result.converged, np.arange(COUNT) >= 8)
     np.testing.assert_array_equal(result.cost[8:], before[8:])

@@ -123,3 +123,15 @@ def test_real_block_sets(shared_data):
 def test_bad_arguments_are_rejected(options, message):
     with pytest.raises(ValueError, match=message):
         set_pyramid_distances(np.ones((2, 8, 3, 5)), **options)
+
+
+def test_blocks_far_from_the_rest_do_not_hide_the_distance():
+    rng = np.random.default_rng(0)
+    x, y = (rng.normal(size=(4, 1, 6, 2)).astype(np.float32) for _ in range(2))
+    x[:, :, 0] = y[:, :, 0] = 1e9
+    weights = np.ones((4, 1, 6), np.float32)
+    result = set_pyramid_distances(x, y)
+    assert result.converged.all()
+    np.testing.assert_allclose(
+        result.distances, reference(x[:, :, 1:], y[:, :, 1:], *[weights[..., 1:]] * 2) * 5 / 6, 1e-3
+    )

@@ -5,10 +5,20 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+_ROUNDING = 4  # Units in the last place that a sum may lose, counted on the sum of its terms' magnitudes.
+_FINEST_TOLERANCE = 250  # Units in the last place. Rounding keeps a narrower gap from being proved.
+
 
 class Problems(NamedTuple):
     cost: jax.Array  # [problems, H, I]; 0 in the padding.
     a: jax.Array  # [problems, H], summing to one; 0 in the padding.
+    b: jax.Array  # [problems, I]
+
+
+class Weights(NamedTuple):
+    """The weights as they were given, before normalising rounded them."""
+
+    a: jax.Array  # [problems, H]
     b: jax.Array  # [problems, I]
 
 
@@ -17,6 +27,32 @@ class Estimate(NamedTuple):
     gap: jax.Array  # [problems]. The optimum is no further than this from `cost`.
     converged: jax.Array  # [problems]
     u: jax.Array  # [problems, H]. Row potentials, for the next solver to start from.
+
+
+def rounding(magnitude: jax.Array) -> jax.Array:
+    """How far rounding may move a sum whose terms' absolute values add up to `magnitude`."""
+    return _ROUNDING * jnp.finfo(magnitude.dtype).eps * magnitude
+
+
+def is_closed(cost: jax.Array, gap: jax.Array, tol: jax.Array) -> jax.Array:
+    """Whether the gap proves that `cost` is within a relative `tol` of the optimum."""
+    tol = jnp.maximum(tol, _FINEST_TOLERANCE * jnp.finfo(cost.dtype).eps)
+    return (gap <= tol * (abs(cost) - gap)) & jnp.isfinite(cost)
+
+
+def flow_quantum(given: Weights) -> jax.Array:
+    """A number that divides every flow of a basic plan, or 0 if none is known.
+
+    There is one if each side's weights are equal or whole. It tells a flow that is zero from one lost in rounding.
+    """
+
+    def units(weights: jax.Array) -> jax.Array:
+        equal = ((weights == weights.max(1, keepdims=True)) | (weights == 0)).all(1)
+        whole = (weights == jnp.floor(weights)).all(1)
+        return jnp.where(equal, (weights > 0).sum(1), jnp.where(whole, weights.sum(1), jnp.inf))
+
+    rows, columns = units(given.a), units(given.b)
+    return 1 / jnp.where(rows == columns, rows, rows * columns)
 
 
 def row_sums(matrix: jax.Array, weights: jax.Array) -> jax.Array:
@@ -50,7 +86,7 @@ def feasible_potentials(problems: Problems, u: jax.Array) -> tuple[jax.Array, ja
 
 
 def dual_value(problems: Problems, u: jax.Array, v: jax.Array) -> jax.Array:
-    """A lower bound on the optimum, if the potentials are feasible."""
+    """A lower bound on the optimum, but for rounding, if the potentials are feasible."""
     return _total(problems.a, u) + _total(problems.b, v)
 
 
@@ -70,6 +106,9 @@ def certify(problems: Problems, plan: jax.Array, u: jax.Array, tol: jax.Array) -
     upper = mean_cost(Problems(plan * cost, rows, columns)) + mean_cost(remainder)
     u, v = feasible_potentials(problems, u)
     lower = dual_value(problems, u, v)
-    # Potentials far larger than the costs would otherwise prove anything, by rounding.
-    gap = jnp.maximum(upper - lower, 0) + jnp.finfo(cost.dtype).eps * dual_value(problems, abs(u), abs(v))
-    return Estimate(lower, gap, gap <= tol * abs(lower), u)
+    # Rounding scales with the potentials and the mean absolute cost, and either may be far above the optimum.
+    sizes = (jnp.where(each == 0, 0, abs(each) + 2.0**24 * tiny) for each in (u, v))  # These cannot underflow.
+    magnitude = mean_cost(problems) - lower + dual_value(problems, *sizes)
+    underflow = jnp.minimum(tiny * b.shape[1] * (rows + 1).sum(1), magnitude)
+    gap = abs(upper - lower) + rounding(magnitude) + underflow
+    return Estimate(lower, gap, is_closed(lower, gap, tol), u)

@@ -3,6 +3,9 @@
 A basis is a spanning tree over the rows and columns, or nodes. Each of its edges is stored as its cut: the set of nodes
 on its row's side, as bits. A pivot is then elementwise work on the cuts, with no walk along the tree. Inside this
 module, problems lie along the last axis, where they fill the SIMD lanes.
+
+Pivots update the flows and the potentials in place, so one huge cost on the way leaves rounding errors that can exceed
+the optimum. Where that may be so, the answer is read from the tree alone, and the search goes on from fresh values.
 """
 
 from typing import NamedTuple
@@ -11,11 +14,20 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from evjax.ops.transport.problems import Estimate, Problems, dual_value, feasible_potentials, without_padding
+from evjax.ops.transport.problems import (
+    Estimate,
+    Problems,
+    Weights,
+    feasible_potentials,
+    flow_quantum,
+    is_closed,
+    rounding,
+    without_padding,
+)
 
 _BITS = 32
 _PIVOTS_PER_NODE = 50  # Only a guard against cycling: one or two are usual.
-_ROUNDING = 8  # Units in the last place of the largest potential, below which a reduced cost is noise.
+_SEARCHES = 6  # One is usual, and two or three where the costs span many orders of magnitude.
 
 
 class _Edges(NamedTuple):
@@ -35,36 +47,123 @@ class _Basis(NamedTuple):
 
 class _Search(NamedTuple):
     basis: _Basis
-    lower: jax.Array  # [problems]. The best bound so far.
-    upper: jax.Array  # [problems]. The cost of the plan.
-    allowed: jax.Array  # [problems]. The widest gap that counts as closed.
+    lower: jax.Array  # [problems]. The best bound so far, with rounding allowed for.
     active: jax.Array  # [problems]
-    pivots: jax.Array
+    pivots: jax.Array  # [problems]
 
 
-def solve(problems: Problems, start: jax.Array, tol: jax.Array) -> Estimate:
+class _Plan(NamedTuple):
+    """What a tree's exact flows cost."""
+
+    cost: jax.Array  # [problems]
+    error: jax.Array  # [problems]. Some feasible plan costs at most `cost + error`.
+    free: jax.Array  # [problems]. Whether all the weight moves along edges of cost zero.
+
+
+def solve(problems: Problems, start: jax.Array, given: Weights, tol: jax.Array) -> Estimate:
     """Pivots each problem until its gap is within `tol`. Good row potentials in `start` save most of the pivots."""
     hint = feasible_potentials(problems, start)
     cost, a, b, u, v = (jnp.moveaxis(array, 0, -1) for array in (*problems, *hint))
+    largest, nodes = abs(cost).max((0, 1)), len(a) + len(b)
 
-    def advance(search: _Search) -> _Search:
-        tree, u, v = search.basis
-        row, column, by_row = _cheapest(cost, without_padding(u, a), without_padding(v, b))
+    def keep_better(search: _Search, best: Estimate, plan: _Plan) -> tuple[_Search, Estimate]:
+        gap = jnp.maximum(plan.cost - search.lower, plan.error)
+        closed = is_closed(plan.cost, gap, tol) | plan.free & (search.lower >= 0)
+        better = ~best.converged & (closed | ~(best.gap <= gap))
+        value, gap = jnp.where(better, plan.cost, best.cost), jnp.where(better, gap, best.gap)
+        return search._replace(active=~(best.converged | closed)), Estimate(value, gap, best.converged | closed, start)
+
+    def recompute(search: _Search, best: Estimate) -> tuple[_Search, Estimate]:
+        basis, plan = _recompute(search.basis.tree, a, b, flow_quantum(given), largest)
+        return keep_better(search._replace(basis=basis, lower=jnp.fmax(search.lower, cost.min((0, 1)))), best, plan)
+
+    def search_again(state: tuple[_Search, Estimate, jax.Array]) -> tuple[_Search, Estimate, jax.Array]:
+        search, best, number = state
+        # A lower bound is often exact, so a gap that only just closed would leave no room for rounding.
+        search = _search(cost, a, b, search, tol * jnp.where(number == 0, 0.9, 0.1))
+        # Each pivot rounds the flows. On most problems, even the largest cost makes that harmless.
+        drift = rounding(largest * jnp.sqrt(search.pivots + nodes)) + nodes * jnp.finfo(cost.dtype).tiny
+        tree = search.basis.tree
+        plan = _Plan((tree.flow * tree.cost).sum(0), jnp.where(number == 0, drift, jnp.inf), jnp.zeros_like(valid))
+        search, best = keep_better(search, best, plan)
+        search, best = lax.cond(search.active.any(), recompute, lambda *same: same, search, best)
+        return search, best, number + 1
+
+    def is_open(state: tuple[_Search, Estimate, jax.Array]) -> jax.Array:
+        return state[0].active.any() & (state[2] < _SEARCHES)
+
+    lower = _lower_bound(a, b, u, v)
+    valid, unknown = jnp.isfinite(largest + (a.sum(0) + b.sum(0))), jnp.full_like(lower, jnp.nan)
+    search = _Search(_greedy_basis(cost, a, b, u, v), lower, valid, jnp.zeros_like(lower))
+    return lax.while_loop(is_open, search_again, (search, Estimate(unknown, unknown, ~valid, start), jnp.array(0)))[1]
+
+
+def _search(cost: jax.Array, a: jax.Array, b: jax.Array, start: _Search, tol: jax.Array) -> _Search:
+    """Pivots the active problems until their gaps seem closed, or no reduced cost is clearly negative."""
+
+    def lowered(basis: _Basis) -> tuple[jax.Array, jax.Array]:
+        """Lowering the potentials a little keeps rounding from passing for a negative reduced cost."""
+        return basis.u - 2 * rounding(abs(basis.u)), basis.v - 2 * rounding(abs(basis.v))
+
+    def advance(state: tuple[_Search, jax.Array]) -> tuple[_Search, jax.Array]:
+        search, padded_v = state
+        tree, (u, v) = search.basis.tree, lowered(search.basis)
+        row, column, feasible, least = _cheapest(cost, without_padding(u, a), padded_v)
         upper = (tree.flow * tree.cost).sum(0)
-        lower = jnp.maximum(search.lower, (a * (u + jnp.where(a > 0, by_row, 0))).sum(0) + (b * v).sum(0))
-        noise = _ROUNDING * jnp.finfo(cost.dtype).eps * abs(jnp.concatenate([u, v])).max(0)
-        allowed = tol * jnp.minimum(abs(lower), abs(upper))
-        # The lower bound is often exact, so a gap that only just closed would leave no room for rounding.
-        active = search.active & (upper - lower > 0.9 * allowed) & (by_row.min(0) < -noise)
+        lower = jnp.fmax(search.lower, _lower_bound(a, b, feasible, v))
+        active = search.active & (least < 0) & (upper - lower > tol * jnp.minimum(abs(lower), abs(upper)))
         basis = _pivot(cost, search.basis, row, column, active)
-        return _Search(basis, lower, upper, allowed + 2 * noise, active, search.pivots + 1)
+        return _Search(basis, lower, active, search.pivots + active), without_padding(lowered(basis)[1], b)
 
-    lower = dual_value(problems, *hint)
-    search = _Search(_greedy_basis(cost, a, b, u, v), lower, lower, lower, jnp.ones_like(lower, bool), jnp.array(0))
-    most = _PIVOTS_PER_NODE * (len(a) + len(b))
-    search = lax.while_loop(lambda search: search.active.any() & (search.pivots < most), advance, search)
-    gap = jnp.maximum(search.upper - search.lower, 0)
-    return Estimate(search.upper, gap, gap <= search.allowed, search.basis.u.T)
+    def goes_on(state: tuple[_Search, jax.Array]) -> jax.Array:
+        return (state[0].active & (state[0].pivots < _PIVOTS_PER_NODE * (len(a) + len(b)))).any()
+
+    # The loop carries the lowered column potentials, which XLA would otherwise compute again for every row.
+    return lax.while_loop(goes_on, advance, (start, without_padding(lowered(start.basis)[1], b)))[0]
+
+
+def _lower_bound(a: jax.Array, b: jax.Array, u: jax.Array, v: jax.Array) -> jax.Array:
+    """The dual value of feasible potentials, less what rounding may have added to it."""
+    return (a * (u - rounding(abs(u)))).sum(0) + (b * (v - rounding(abs(v)))).sum(0)
+
+
+def _recompute(
+    tree: _Edges, a: jax.Array, b: jax.Array, quantum: jax.Array, largest: jax.Array
+) -> tuple[_Basis, _Plan]:
+    """Computes a tree's flows, potentials and cost afresh. `largest` is the largest absolute cost of each problem.
+
+    An edge carries the surplus of one side of its cut, and its cost shifts the potentials of that side. Taking the
+    lighter side keeps tiny flows accurate, and keeps the potentials small where the weight is.
+    """
+    surplus = jnp.concatenate([a, -b])
+    nodes = jnp.arange(len(surplus))
+
+    def inside(node: jax.Array) -> jax.Array:
+        return _contains(tree.cut, node[None, None])
+
+    def add(sums: jax.Array, node: jax.Array) -> tuple[jax.Array, None]:
+        weight = surplus[node][None]
+        near, far = jnp.where(inside(node), weight, 0), jnp.where(inside(node), 0, weight)
+        return sums + jnp.stack([near, abs(near), -far, abs(far)]), None
+
+    near, near_mass, far, far_mass = lax.scan(add, jnp.zeros((4, *tree.flow.shape), a.dtype), nodes)[0]
+    is_near = near_mass <= far_mass
+    exact, error = jnp.where(is_near, near, far), rounding(jnp.minimum(near_mass, far_mass))
+    flow = jnp.where(exact > error, exact, 0)
+    is_zero = (abs(exact) <= error) & (quantum[None] > 2 * error)
+    # A flow that may be negative would have to take a detour, along edges of any cost.
+    detour = 4 * largest[None] * jnp.maximum(error - exact, 0)
+    doubt = jnp.where(is_zero, 0, jnp.where(flow > 0, 1, 2) * error * abs(tree.cost) + detour)
+    paid = (flow > 0) & (tree.cost != 0)
+    free = (~paid & (exact >= -error)).all(0)
+    plan = _Plan((flow * tree.cost).sum(0), (doubt + paid * jnp.finfo(a.dtype).tiny).sum(0), free)
+
+    # An empty edge need not be tight. Left at a huge cost, it would swamp the potentials of all that hangs on it.
+    cap = 2 * jnp.where(flow > 0, abs(tree.cost), 0).sum(0, keepdims=True)
+    shift = jnp.where(flow > 0, tree.cost, jnp.minimum(tree.cost, cap))
+    shift = jnp.where(is_near, shift, -shift)
+    potentials = lax.map(lambda node: jnp.where(inside(node) == is_near, shift, 0).sum(0), nodes)
+    return _Basis(tree._replace(flow=flow), potentials[: len(a)], -potentials[len(a) :]), plan
 
 
 def _greedy_basis(cost: jax.Array, a: jax.Array, b: jax.Array, u: jax.Array, v: jax.Array) -> _Basis:
@@ -74,7 +173,7 @@ def _greedy_basis(cost: jax.Array, a: jax.Array, b: jax.Array, u: jax.Array, v: 
 
     def fill(state: tuple, _: None) -> tuple[tuple, _Edges]:
         left, live, subtrees, potentials = state
-        row, column, _by_row = _cheapest(cost, without_padding(u, live[:height]), without_padding(v, live[height:]))
+        row, column, *_rest = _cheapest(cost, without_padding(u, live[:height]), without_padding(v, live[height:]))
         live_rows, live_columns = live[:height].sum(0), live[height:].sum(0)
         active = (live_rows > 0) & (live_columns > 0)
         supply, demand = _pick(left, row), _pick(left, height + column)
@@ -127,12 +226,12 @@ def _tighten(u: jax.Array, v: jax.Array, edge: _Edges, column: jax.Array) -> tup
     return u + shift[: len(u)], v - shift[len(u) :]
 
 
-def _cheapest(cost: jax.Array, u: jax.Array, v: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The row and the column of the least reduced cost, and the least in each row."""
-    by_row = (cost - v[None]).min(1) - u
-    row, _ = _argmin(by_row)
+def _cheapest(cost: jax.Array, u: jax.Array, v: jax.Array) -> tuple[jax.Array, ...]:
+    """The row and the column of the least reduced cost, the largest row potentials feasible with `v`, and that cost."""
+    feasible = (cost - v[None]).min(1)
+    row, least = _argmin(feasible - u)
     column, _ = _argmin(_pick(cost, row) - v)
-    return row, column, by_row
+    return row, column, feasible, least
 
 
 def _argmin(values: jax.Array) -> tuple[jax.Array, jax.Array]:

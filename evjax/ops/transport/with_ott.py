@@ -9,7 +9,7 @@ from jax import lax
 from evjax.ops.transport.problems import Estimate, Problems, certify, feasible_potentials, mean_cost
 
 _STEPS = 20  # In each stage.
-_ROUNDING = 32  # Units in the last place of the mean reduced cost. No relative gap closes at an optimum of 0.
+_ROUNDING = 32  # Units in the last place of the mean reduced cost. Cooling cannot narrow a gap below this.
 
 
 class Schedule(NamedTuple):
@@ -33,18 +33,20 @@ def solve(problems: Problems, start: jax.Array, tol: jax.Array, schedule: Schedu
     unit = jnp.where(spread > 0, spread, 1)
     scaled = Problems(reduced / unit[:, None], a, b)
 
+    def is_finished(estimate: Estimate) -> jax.Array:
+        return estimate.converged | (estimate.gap <= noise)
+
     def stage(state: tuple[jax.Array, jax.Array, Estimate]) -> tuple[jax.Array, jax.Array, Estimate]:
         number, f, best = state
         f, plan = jax.vmap(_sinkhorn, (0, 0, None))(scaled, f, first * (last / first) ** (number / (stages - 1)))
         estimate = certify(problems, plan, u + spread * f, tol)
-        estimate = estimate._replace(converged=estimate.converged | (estimate.gap <= noise))
-        keep = best.converged | (best.gap < estimate.gap)
+        keep = is_finished(best) | (best.gap < estimate.gap)
         return number + 1, f, jax.tree.map(lambda old, new: jax.vmap(jnp.where)(keep, old, new), best, estimate)
 
     unknown = jnp.full(len(cost), jnp.inf, cost.dtype)
     f = jnp.where(a > 0, feasible_potentials(problems, start)[0] - u, 0) / unit
     state = jnp.array(0), f, Estimate(unknown, unknown, jnp.zeros(len(cost), bool), u)
-    return lax.while_loop(lambda state: (state[0] < stages) & ~state[2].converged.all(), stage, state)[2]
+    return lax.while_loop(lambda state: (state[0] < stages) & ~is_finished(state[2]).all(), stage, state)[2]
 
 
 def _sinkhorn(problem: Problems, f: jax.Array, temperature: jax.Array) -> tuple[jax.Array, jax.Array]:
