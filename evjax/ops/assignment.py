@@ -30,7 +30,8 @@ def assignment_cost(cost: ArrayLike, *, solver: Solver = "batched") -> jax.Array
             and hands larger ones to OTT's Hungarian algorithm. `"ott"` hands it all of them.
 
     Returns:
-        `[...]`. `inf` where every matching has a forbidden pair, and NaN where any cost is NaN or `-inf`.
+        `[...]`. `inf` where every matching has a forbidden pair, and NaN where any cost is NaN or `-inf`. Costs
+        whose sum overflows give infinity or NaN too.
 
     >>> float(assignment_cost(jnp.array([[4.0, 1.0], [2.0, 9.0]])))
     1.5
@@ -110,11 +111,12 @@ def _hungarian(cost: jax.Array) -> jax.Array:
     from ott.geometry.geometry import Geometry
     from ott.tools.unreg import hungarian
 
-    # OTT's search need not end on infinite costs, so it sees finite ones in [-1, 1], and a price for the others that
-    # no saving elsewhere can repay.
-    finite = jnp.isfinite(cost)
-    largest = jnp.max(jnp.abs(cost), where=finite, initial=jnp.finfo(cost.dtype).tiny)
-    bounded = jnp.where(finite, cost / largest, 2 * len(cost))
+    # OTT's search need not end on infinite costs, so those get a price that no saving elsewhere can repay. The costs
+    # are scaled to just short of overflow, since scaling a huge one down to 1 would flush the small ones to zero.
+    finite, limits = jnp.isfinite(cost), jnp.finfo(cost.dtype)
+    ceiling = limits.maxexp - 2 * len(cost).bit_length() - 4
+    _, exponent = jnp.frexp(jnp.max(jnp.abs(cost), where=finite, initial=1))
+    bounded = jnp.where(finite, cost * jnp.ldexp(cost.dtype.type(1), ceiling - exponent), 2 * len(cost) * 2.0**ceiling)
     _, matching = hungarian(Geometry(cost_matrix=lax.stop_gradient(bounded)))
     rows, columns = matching.paired_indices
     return jnp.where(jnp.all(cost > -jnp.inf), cost[rows, columns].mean(), jnp.nan)

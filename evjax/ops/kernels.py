@@ -1,6 +1,7 @@
 """The bank of kernels on distances, and products with it that never hold the whole bank.
 
 A bank is described by `gamma` [channels, widths]. Its kernels are ordered by channel, then width, then family.
+A kernel is NaN where its distance or its width is not finite.
 """
 
 import math
@@ -17,9 +18,14 @@ from evjax.ops.tiling import on_cpu
 WIDTH_EXPONENTS = (-3, -2, -1, 0, 1)
 
 
+def _infinity_as_nan(values: jax.Array) -> jax.Array:
+    return jnp.where(jnp.isinf(values), jnp.nan, values)
+
+
 def _kernel(distances: jax.Array, gamma: jax.Array, family: jax.Array | int) -> jax.Array:
     """Any of the four families. As one expression, a whole bank is made in one pass."""
-    scaled = jnp.sqrt(gamma) * distances
+    # An infinite distance or width would give a kernel of zero, which passes for a video that is merely far away.
+    scaled = jnp.sqrt(_infinity_as_nan(gamma)) * _infinity_as_nan(distances)
     power = jnp.where(family % 2 == 0, scaled**2, scaled)
     return jnp.where(family < 2, jnp.exp(-power), 1 / (power + 1))
 
@@ -56,7 +62,8 @@ def kernel_widths(distances: jax.Array, mask: jax.Array | None = None) -> jax.Ar
         mask: [n] bool, the videos that enter the mean. All of them by default.
 
     Returns:
-        gamma, [channels, 5].
+        gamma, [channels, 5]. NaN for a channel with a distance that is not finite, or with distances so large or so
+        small that float32 cannot hold its widths.
 
     >>> kernel_widths(jnp.array([[[0.0, 2.0], [2.0, 0.0]]])).tolist()
     [[0.0625, 0.125, 0.25, 0.5, 1.0]]
@@ -66,9 +73,10 @@ def kernel_widths(distances: jax.Array, mask: jax.Array | None = None) -> jax.Ar
     mask = jnp.ones(distances.shape[1], bool) if mask is None else mask.astype(bool)
     if mask.shape != distances.shape[1:2]:
         raise ValueError(f"mask must be [{distances.shape[1]}], not {mask.shape}")
-    squares = jnp.where(mask[:, None] & mask[None, :], distances.astype(jnp.float32) ** 2, 0)
-    mean = squares.sum((1, 2)) / jnp.maximum(mask.sum(dtype=jnp.float32), 1) ** 2
-    return jnp.exp2(jnp.array([WIDTH_EXPONENTS], jnp.float32)) / jnp.where(mean == 0, 1, mean)[:, None]
+    counted = jnp.where(mask[:, None] & mask[None, :], distances.astype(jnp.float32), 0)
+    mean = (counted**2).sum((1, 2)) / jnp.maximum(mask.sum(dtype=jnp.float32), 1) ** 2
+    gamma = jnp.exp2(jnp.array([WIDTH_EXPONENTS], jnp.float32)) / jnp.where(counted.any((1, 2)), mean, 1)[:, None]
+    return jnp.where((jnp.isfinite(gamma) & (gamma > 0)).all(1, keepdims=True), gamma, jnp.nan)
 
 
 @jax.jit

@@ -7,12 +7,14 @@ from jax.typing import ArrayLike
 
 
 def _solve(matrix: jax.Array, right: jax.Array) -> jax.Array:
-    return cho_solve((jnp.linalg.cholesky(matrix, symmetrize_input=False), True), right)
+    # Infinity on the diagonal would quietly give that row a coefficient of zero.
+    factor = jnp.linalg.cholesky(matrix, symmetrize_input=False)
+    return jnp.where(jnp.isfinite(jnp.diagonal(factor)).all(), cho_solve((factor, True), right), jnp.nan)
 
 
 @jax.jit
 def fit_ridge(kernel: ArrayLike, targets: ArrayLike) -> jax.Array:
-    """The coefficients `kernel^-1 targets`, where `kernel` includes the noise. NaN unless it is positive definite.
+    """The coefficients `kernel^-1 targets`, where `kernel` includes the noise. NaN unless finite and positive definite.
 
     Shapes: [n, n], [n, outputs] -> [n, outputs].
 

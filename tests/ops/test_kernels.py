@@ -41,6 +41,22 @@ def test_zero_distances_give_ones_and_nan_stays_nan():
     assert np.isnan(bank[20:]).all()
 
 
+@pytest.mark.parametrize("distance", [np.inf, -np.inf, np.nan, 1e30, 1e-30])
+def test_widths_that_float32_cannot_hold_are_nan_in_their_channel_alone(distance):
+    distances = np.zeros((2, 3, 3), np.float32)
+    distances[1, 0, 1] = distance
+    gamma = kernels.kernel_widths(distances)
+    assert np.isfinite(gamma[0]).all() and np.isnan(gamma[1]).all()
+    assert np.isfinite(kernels.kernel_widths(distances, np.arange(3) > 0)).all()
+
+
+def test_an_infinite_distance_gives_nan_kernels_and_scores():
+    distances, gamma = np.array([[[1.0, np.inf], [1.0, 2.0]]]), np.ones((1, 1))
+    assert (np.isnan(kernels.kernel_bank(distances, gamma)) == np.isinf(distances)).all()
+    scores = kernels.kernel_scores(distances, *kernels.bank_layout(gamma), np.ones((4, 1, 2)), np.zeros(1))
+    assert np.isnan(scores[:, 0]).tolist() == [True, False]
+
+
 def test_tiled_products_match_the_whole_bank(distances, gamma, bank):
     rng = np.random.default_rng(0)
     weights, vectors = rng.random((3, 40)), rng.normal(size=(3, N))

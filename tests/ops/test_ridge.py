@@ -22,3 +22,7 @@ def test_fits_and_held_out_groups_are_scikit_learns(seed):
 def test_an_indefinite_kernel_gives_nan_for_that_problem_alone():
     coef = jax.vmap(ops.fit_ridge, (0, None))(np.array([np.eye(2), [[1, 2], [2, 1]]]), np.ones((2, 1)))
     assert np.isnan(coef).any((1, 2)).tolist() == [False, True]
+
+
+def test_infinity_on_the_diagonal_gives_nan():
+    assert np.isnan(ops.fit_ridge(np.diag([np.inf, 1.0]), np.ones((2, 1)))).all()
