@@ -1,41 +1,101 @@
-"""Precision-recall curves, and how far their mean area could move on other videos of the same kind."""
+"""Precision-recall curves, and a confidence interval for their mean area."""
 
 import numpy as np
+from scipy.special import betaincinv, ndtri, stdtrit
 
-_DRAWS = 200
 _POINTS = 100  # Most that a curve keeps.
+_BLOCKS = 100  # Most that the jackknife leaves out in turn. More groups than this share blocks.
+_FEWEST_GROUPS = 2.5  # Counted by their weight in the MAP, so that three groups of roughly one size are enough.
+_TAIL = 0.025
 
 
-def _precisions(scores: np.ndarray, shown: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For weights [videos, draws]: the precision at each video that shows the event, best first, and its weight."""
-    order = np.argsort(-scores, kind="stable")
-    ranked, hits = -scores[order], np.flatnonzero(shown[order])
-    last = np.searchsorted(ranked, ranked[hits], side="right") - 1  # Tied videos are retrieved together.
-    own = weights[order[hits]]
-    return own.cumsum(0)[np.searchsorted(hits, last, side="right") - 1] / weights[order].cumsum(0)[last], own
+def _retrieved(scores: np.ndarray, shown: np.ndarray, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Counts each block's relevant videos, and all its videos, that score at least as high as each relevant video.
+
+    Both results are [relevant videos, blocks], with the relevant videos in their given order.
+    """
+    thresholds, width = np.sort(-scores[shown]), blocks.max() + 1
+    ranks = np.searchsorted(thresholds, -scores)  # Tied videos are retrieved together.
+    cells, size = ranks * width + blocks, (len(thresholds) + 1) * width
+    found, retrieved = (np.bincount(each, minlength=size).reshape(-1, width) for each in (cells[shown], cells))
+    return found.cumsum(0)[ranks[shown]], retrieved.cumsum(0)[ranks[shown]]
 
 
 def precision_recall(scores: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    """[points, 2] of recall and precision.
+    """The precision-recall curve of one event, as [points, 2] of recall and precision.
 
     >>> precision_recall(np.array([4, 3, 2, 1]), np.array([True, False, False, True])).tolist()
     [[0.5, 1.0], [1.0, 0.5]]
     """
-    precision = _precisions(scores, shown, np.ones((len(scores), 1)))[0][:, 0]
+    found, retrieved = _retrieved(scores, shown, np.zeros(len(scores), int))
+    precision = (found / retrieved)[np.argsort(-scores[shown]), 0]
     kept = np.unique(np.linspace(0, len(precision) - 1, _POINTS).round().astype(int))
     return np.column_stack([(kept + 1) / len(precision), precision[kept]])
 
 
-def map_interval(scores: np.ndarray, shown: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
-    """The middle 95% of the MAP under Rubin's Bayesian bootstrap of whole groups, in which no event can drop out.
+def map_interval(scores: np.ndarray, shown: np.ndarray, groups: np.ndarray) -> tuple[float, float] | None:
+    """A 95% confidence interval for the MAP that the same scorer would reach on many more groups of the same kind.
 
-    Shapes: [videos, events], [events, videos] bool, [videos] int.
+    The variance comes from a jackknife over whole groups. Each end is then a quantile of a beta distribution, widened
+    by Student's t for few groups, as in Korn and Graubard's interval for a proportion in a clustered sample.
+
+    A video and its group count towards that video's own precision, which inflates the MAP of a small set. The lower end
+    therefore starts from precisions that leave each video's group out.
+
+    Args:
+        scores: [videos, events].
+        shown: [events, videos] bool. Events that no video shows are left out.
+        groups: [videos] int. Videos with the same number are not independent.
+
+    Returns:
+        The two ends, or None if a score is NaN or the relevant videos lie in fewer than about three groups.
     """
-    groups = groups if groups.any() else np.arange(len(groups))
-    weights = np.random.default_rng(0).standard_exponential((groups.max() + 1, 1 + _DRAWS), np.float32)[groups]
-    weights[:, 0] = 1  # The set as it is.
-    curves = (_precisions(column, own, weights) for column, own in zip(scores.T, shown, strict=True) if own.any())
-    maps = np.mean([np.average(precision, 0, own) for precision, own in curves], 0)
-    # A video counts towards its own precision, so uneven weights raise the MAP. Centring the draws undoes that.
-    low, high = (np.quantile(maps[1:], [0.025, 0.975]) + maps[0] - np.median(maps[1:])).clip(0, 1)
-    return float(low), float(high)
+    present = shown.any(1)
+    if not present.any() or np.isnan(scores).any():
+        return None
+    groups = np.unique(groups, return_inverse=True)[1]
+    count = min(groups.max() + 1, _BLOCKS)
+    blocks = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % count
+
+    events = [_jackknife(column, own, blocks) for column, own in zip(scores.T[present], shown[present], strict=True)]
+    whole, without_block, shares = map(np.array, zip(*events, strict=True))
+    effective_groups = 1 / np.sum(shares.mean(0) ** 2)
+    if effective_groups < _FEWEST_GROUPS:
+        return None
+
+    plain, held_out = whole.mean(0)
+    variance = (count - 1) * np.nanmean(without_block, 0).var()
+    widening = (stdtrit(effective_groups - 1, _TAIL) / ndtri(_TAIL)) ** 2
+    # An observation is one group's videos of one event. Imagining half of one more is enough to cover in simulation.
+    unit = sum(np.sum((np.bincount(groups[own]) / own.sum()) ** 2) for own in shown[present]) / present.sum() ** 2
+    low = _lower_end(min(plain, held_out), widening * variance, unit / 2)
+    return low, 1 - _lower_end(1 - plain, widening * variance, unit / 2)
+
+
+def _jackknife(scores: np.ndarray, shown: np.ndarray, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Computes one event's average precision with each block left out in turn.
+
+    Returns:
+        The plain average precision, and that from precisions without each video's own block: [2]. The average precision
+        without each block, NaN if no relevant video remains: [blocks]. Each block's share of the relevant videos.
+    """
+    found, retrieved = _retrieved(scores, shown, blocks)
+    all_found, all_retrieved = found.sum(1, keepdims=True), retrieved.sum(1, keepdims=True)
+    others = all_retrieved - retrieved
+    precision = np.divide(all_found - found, others, out=np.ones(found.shape), where=others > 0)
+    own = blocks[shown][:, None] == np.arange(found.shape[1])
+    remaining = (~own).sum(0)
+    without_block = precision.sum(0, where=~own) / np.where(remaining, remaining, np.nan)
+    return np.array([np.mean(all_found / all_retrieved), precision[own].mean()]), without_block, own.mean(0)
+
+
+def _lower_end(mean: float, variance: float, unit: float) -> float:
+    """The lower confidence limit of a mean in [0, 1], had one more observation of weight `unit` been a zero.
+
+    That observation gives a width to a sample that has no variance, such as a perfect ranking.
+    """
+    if mean <= 0:
+        return 0.0
+    mean, variance = mean / (1 + unit), (variance + (unit * mean) ** 2 / (1 + unit)) / (1 + unit) ** 2
+    size = mean * (1 - mean) / variance - 1
+    return float(betaincinv(size * mean, size * (1 - mean), _TAIL)) if size > 0 else 0.0

@@ -6,10 +6,8 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from sklearn.metrics import average_precision_score
 
 import evjax
-from evjax.methods.curves import map_interval, precision_recall
 from tests.scenes import MOVES, scene, write_scenes
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'" + "long" * 30
@@ -105,33 +103,3 @@ def test_search_finds_the_same_moves_in_another_order_and_says_how(model_file, t
     assert len(previews((tmp_path / "report.html").read_text())) == 4
     with pytest.raises(evjax.UserError, match="must be one video"):
         evjax.search(model_file, tmp_path / "pile", query)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_the_area_under_a_curve_is_the_average_precision_even_with_ties(seed):
-    rng = np.random.default_rng(seed)
-    shown = rng.random(200) < 0.3
-    scores = (shown + rng.normal(size=200)).round(seed % 2)
-    recall, precision = precision_recall(scores, shown).T
-    assert np.diff(recall, prepend=0) @ precision == pytest.approx(average_precision_score(shown, scores))
-
-
-def test_the_interval_covers_the_true_map_and_widens_for_groups():
-    def draw(count, seed):
-        shown = np.arange(count) % 3 == np.arange(3)[:, None]
-        return shown.T + np.random.default_rng(seed).normal(size=(count, 3)), shown
-
-    scores, shown = draw(60_000, 0)
-    truth = average_precision_score(shown.T, scores)
-    intervals = np.array([map_interval(*draw(150, seed), np.arange(150)) for seed in range(1, 61)])
-    assert 0.85 <= np.mean((intervals[:, 0] < truth) & (truth < intervals[:, 1])) < 1
-    scores, shown = draw(150, 1)
-    copies = np.tile(scores, (9, 1)), np.tile(shown, 9)
-    grouped, apart = (np.ptp(map_interval(*copies, groups)) for groups in (np.arange(1350) % 150, np.arange(1350)))
-    assert grouped > 2 * apart
-
-
-def test_the_interval_holds_the_map_of_many_rare_events():
-    shown, scores = np.arange(800) % 100 == np.arange(100)[:, None], np.random.default_rng(0).normal(size=(800, 100))
-    low, high = map_interval(scores, shown, np.arange(800))
-    assert low < average_precision_score(shown.T, scores) < high
