@@ -88,7 +88,7 @@ def _predict(args: Arguments) -> int:
 def _evaluate(args: Arguments) -> int:
     options = {**_model_changes(args), **_runtime(args)}
     evaluation = evjax.evaluate(args.model, args.set, out=args.out, **options)
-    count = len(evaluation.predictions.clips)
+    count = len(evaluation.measured)
     interval = "" if evaluation.map_interval is None else " ({:.1%} to {:.1%})".format(*evaluation.map_interval)
     print(f"MAP {evaluation.map:.1%}{interval}, accuracy {evaluation.accuracy:.1%} on {count:,} videos")
     print(f"Report: {Path(args.out, 'report.html')}")
