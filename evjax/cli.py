@@ -40,7 +40,7 @@ def _model_changes(args: Arguments) -> dict[str, Any]:
 
 
 def _runtime(args: Arguments) -> dict[str, Any]:
-    from evjax.pipeline.upkeep import own_the_process
+    from evjax.pipeline.jobs.cache import own_the_process
 
     own_the_process(args.cache)
     return {"cache": args.cache, "workers": args.workers, "cluster": args.cluster}

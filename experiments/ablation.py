@@ -10,8 +10,8 @@ import numpy as np
 from absl import app, flags
 
 from evjax.config.settings import Settings
+from evjax.methods.rounds import Round, Study, run_round
 from evjax.methods.scoring import average_precisions
-from evjax.pipeline.study import Round, Study, run_round
 from evjax.report.figures import grouped_bars, new_figure
 from experiments import development, options
 

@@ -7,7 +7,7 @@ import numpy as np
 from absl import app
 
 from evjax import ops
-from evjax.pipeline.study import Round, Study
+from evjax.methods.rounds import Round, Study
 from evjax.report.figures import grouped_bars, new_figure
 from experiments import data, options
 

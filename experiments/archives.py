@@ -8,7 +8,7 @@ import numpy as np
 from scipy.io import loadmat
 
 from evjax import ops
-from evjax.pipeline.study import Round, Study
+from evjax.methods.rounds import Round, Study
 
 
 def _study(

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import av
 
-from evjax.pipeline.runtime import Runtime
-from evjax.pipeline.workers import Task, run_tasks
+from evjax.pipeline.execution.runtime import Runtime
+from evjax.pipeline.execution.workers import Task, run_tasks
 
 
 class Run(NamedTuple):

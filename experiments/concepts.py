@@ -16,17 +16,17 @@ from matplotlib.figure import Figure
 
 import evjax
 from evjax import ops
-from evjax.io.annotation import read_annotation
 from evjax.io.sets import read_set
-from evjax.methods import recovery
-from evjax.pipeline.annotation import Annotation, read_concepts
-from evjax.pipeline.checks import events_of
-from evjax.pipeline.concepts import detect
-from evjax.pipeline.corpus import encode_corpus
-from evjax.pipeline.describing import group_numbers
-from evjax.pipeline.distances import all_distances
-from evjax.pipeline.runtime import Runtime
-from evjax.pipeline.study import Round, Study, compare_methods, label_matrix
+from evjax.io.sets.annotation import read_annotation
+from evjax.methods.concepts import recovery
+from evjax.methods.rounds import Round, Study, compare_methods, label_matrix
+from evjax.pipeline.execution.runtime import Runtime
+from evjax.pipeline.stages.concepts.annotation import Annotation, read_concepts
+from evjax.pipeline.stages.concepts.scores import detect
+from evjax.pipeline.stages.corpus import encode_corpus
+from evjax.pipeline.stages.descriptors import group_numbers
+from evjax.pipeline.stages.distances import all_distances
+from evjax.pipeline.stages.opening import events_of
 from evjax.records import Clip, Mention, Model
 from evjax.report.figures import new_figure
 from experiments import options

@@ -5,12 +5,12 @@ from pathlib import Path
 from absl import app, flags
 
 from evjax.config.settings import Settings
-from evjax.pipeline.checks import checked_events
-from evjax.pipeline.compare import study_of, study_rounds
-from evjax.pipeline.corpus import encode_corpus
-from evjax.pipeline.runtime import Runtime
-from evjax.pipeline.study import Round, Study
-from evjax.pipeline.train import read_labelled
+from evjax.methods.rounds import Round, Study
+from evjax.pipeline.execution.runtime import Runtime
+from evjax.pipeline.jobs.compare import study_of, study_rounds
+from evjax.pipeline.jobs.train import read_labelled
+from evjax.pipeline.stages.corpus import encode_corpus
+from evjax.pipeline.stages.opening import checked_events
 from experiments import archives
 
 SOURCE = flags.DEFINE_string("source", None, "A labelled set: videos or ready features.")

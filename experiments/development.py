@@ -11,11 +11,11 @@ import numpy as np
 
 from evjax.config.settings import Settings
 from evjax.io.sets import read_set
-from evjax.pipeline.checks import events_of
-from evjax.pipeline.compare import study_of, study_rounds
-from evjax.pipeline.corpus import encode_corpus
-from evjax.pipeline.runtime import Runtime
-from evjax.pipeline.study import Round, Study
+from evjax.methods.rounds import Round, Study
+from evjax.pipeline.execution.runtime import Runtime
+from evjax.pipeline.jobs.compare import study_of, study_rounds
+from evjax.pipeline.stages.corpus import encode_corpus
+from evjax.pipeline.stages.opening import events_of
 from evjax.records import Clip, VideoSet
 from experiments.lists import renamed
 

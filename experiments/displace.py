@@ -10,7 +10,7 @@ import numpy as np
 from absl import app, flags
 
 from evjax.io.sets import read_set
-from evjax.io.tables import table_bytes
+from evjax.io.sets.tables import table_bytes
 from evjax.io.video import VideoReader, write_video
 
 VIDEOS = flags.DEFINE_string("videos", None, "A labelled set of short clips.", required=True)

@@ -14,7 +14,7 @@ from absl import app, flags
 
 import evjax
 from evjax.io.sets import read_set
-from evjax.io.tables import table_bytes
+from evjax.io.sets.tables import table_bytes
 from evjax.io.video import probe
 from experiments import lists
 from experiments.commands import decoding_floor, timed

@@ -6,8 +6,8 @@ python -m experiments.label_count --source=SET --target=SET [--counts=1,3,5]
 import numpy as np
 from absl import app, flags
 
-from evjax.pipeline.compare import method_variants, study_rounds
-from evjax.pipeline.study import compare_methods
+from evjax.methods.rounds import compare_methods
+from evjax.pipeline.jobs.compare import method_variants, study_rounds
 from evjax.report.figures import new_figure
 from experiments import data, options
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from evjax.io.tables import table_bytes
-from evjax.pipeline.checks import events_of
+from evjax.io.sets.tables import table_bytes
+from evjax.pipeline.stages.opening import events_of
 from evjax.records import Clip
 
 

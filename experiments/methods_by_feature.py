@@ -6,8 +6,8 @@ python -m experiments.methods_by_feature --source=SET --target=SET
 import numpy as np
 from absl import app
 
-from evjax.pipeline.compare import method_variants
-from evjax.pipeline.study import compare_methods
+from evjax.methods.rounds import compare_methods
+from evjax.pipeline.jobs.compare import method_variants
 from evjax.report.figures import grouped_bars, new_figure
 from experiments import data, options
 

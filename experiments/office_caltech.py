@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from absl import app, flags
 
-from evjax.pipeline.compare import method_variants
-from evjax.pipeline.study import compare_methods
+from evjax.methods.rounds import compare_methods
+from evjax.pipeline.jobs.compare import method_variants
 from evjax.report.figures import grouped_bars, new_figure
 from experiments import archives, options
 

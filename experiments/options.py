@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 import evjax
 from evjax.config.settings import Settings
-from evjax.io.atomic import write_files
+from evjax.io.storage.atomic import write_files
 from evjax.report.figures import png
 
 CONFIG = flags.DEFINE_string("config", None, "A preset or a config file.")

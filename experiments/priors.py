@@ -6,7 +6,7 @@ python -m experiments.priors --source=SET --target=SET
 import numpy as np
 from absl import app
 
-from evjax.pipeline.study import compare_methods, run_round
+from evjax.methods.rounds import compare_methods, run_round
 from evjax.report.figures import new_figure
 from experiments import data, options
 

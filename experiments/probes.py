@@ -12,13 +12,13 @@ import numpy as np
 from absl import app, flags
 from sklearn.linear_model import LogisticRegression
 
+from evjax.features.networks.embedding import text_weights
 from evjax.io.sets import read_set
 from evjax.methods.scoring import average_precisions, softmax
-from evjax.pipeline.checks import events_of
-from evjax.pipeline.corpus import Encoded, encode_corpus
-from evjax.pipeline.embedding import text_weights
-from evjax.pipeline.runtime import Runtime
-from evjax.pipeline.scoring import linear_outputs
+from evjax.pipeline.execution.runtime import Runtime
+from evjax.pipeline.stages.corpus import Encoded, encode_corpus
+from evjax.pipeline.stages.opening import events_of
+from evjax.pipeline.stages.scoring import linear_outputs
 from experiments import options
 
 TASKS = flags.DEFINE_list("tasks", None, "Folders as for experiments.tasks.", required=True)

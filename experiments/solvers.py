@@ -6,7 +6,7 @@ python -m experiments.solvers --source=SET --target=SET
 import numpy as np
 from absl import app
 
-from evjax.pipeline.study import compare_methods
+from evjax.methods.rounds import compare_methods
 from evjax.report.figures import new_figure
 from experiments import data, options
 

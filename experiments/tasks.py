@@ -12,7 +12,7 @@ from absl import app, flags
 
 import evjax
 from evjax.io.sets import read_set
-from evjax.pipeline.checks import events_of
+from evjax.pipeline.stages.opening import events_of
 from experiments import lists, options
 
 TASKS = flags.DEFINE_list("tasks", None, "The tasks' folders.", required=True)

@@ -5,7 +5,7 @@ import os
 import signal
 import time
 
-from evjax.io import watchdog
+from evjax.io.video import watchdog
 
 
 def crash():

@@ -1,47 +1,117 @@
-"""Features that the user brings: chooses a distance for each, and prepares it for that distance."""
+"""Arrays that the user brings: chooses a distance for each, and prepares it for that distance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
 from evjax.config.settings import Ready
 from evjax.errors import UserError, log
-from evjax.records import Clip
+from evjax.features.protocol import Encoder, Encodings, ExtractedClip, Feature, TrainingSample
+from evjax.io.storage.cache import Cache, digest
+from evjax.records import Clip, VideoSet, Vocabulary
 
-READY = "ready"  # Stands where a feature's name does, in vocabularies and channels.
-CONCEPTS = "concepts"  # The channel of concept scores, and the ready feature that holds a user's own.
 _FAR, _WILD = 5, 100  # In radii of the usual range: where a value is held back, and where it is refused.
 _SAMPLE = 2000  # Videos on which that range is measured.
+
+
+def _shapes(clip: Clip) -> dict[str, tuple[int, ...]]:
+    """The [volumes, d] of a window's encoding. Along a time axis, a window is the mean of its steps."""
+    return {name: (1 if clip.feature_rate else len(each), each.shape[1]) for name, each in clip.features.items()}
+
+
+class ReadyFeature(Feature):
+    """All of a set's arrays, each as one part."""
+
+    name = "ready"
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]], settings: Ready) -> None:
+        self._shapes, self._settings = shapes, settings
+
+    @classmethod
+    def like(cls, clip: Clip, settings: Ready) -> Self:
+        return cls(_shapes(clip), settings)
+
+    @classmethod
+    def fitted(cls, vocabulary: Vocabulary, settings: Ready) -> Self:
+        means = {key.removesuffix(".mean"): array for key, array in vocabulary.items() if key.endswith(".mean")}
+        return cls({name: mean.shape for name, mean in means.items()}, settings)
+
+    def check(self, videos: VideoSet, owner: str) -> None:
+        if not (found := _shapes(videos.clips[0])):
+            raise UserError(f"{videos.name}: it holds videos, but {owner} has ready features")
+        for name, shape in self._shapes.items():
+            if name not in found:
+                raise UserError(f"{videos.name}: it lacks features_{name}, which {owner} has")
+            if found[name] != shape:
+                raise UserError(
+                    f"{videos.name}: features_{name} has (volumes, d) = {found[name]}, but {owner} has {shape}"
+                )
+
+    def fit(self, sample: TrainingSample) -> Vocabulary:
+        """For each array, `<name>.mean` and `<name>.is_histogram`; and for real values, their usual range."""
+        vocabulary, choice = {}, self._settings.distance
+        for name, shape in self._shapes.items():
+            domains = [[clip.features[name] for clip in clips] for clips in sample.domains]
+            rows = domains[0]
+            is_histogram = all(map(_is_histogram, rows)) if choice == "auto" else choice == "chi2"
+            vocabulary[f"{name}.is_histogram"] = np.array(is_histogram)
+            if choice == "auto":
+                _state_distance(name, is_histogram, rows[0])
+            if not is_histogram:
+                vocabulary[f"{name}.median"], vocabulary[f"{name}.radius"] = _usual_range(domains)
+                rows = [_within_range(clip, name, vocabulary, quiet=True) for clip in sample.domains[0]]
+            mean = sum(row.mean(0, dtype=np.float64) for row in rows) / len(rows)
+            vocabulary[f"{name}.mean"] = np.broadcast_to(mean, shape).astype(np.float32)
+        return vocabulary
+
+    def encoder(self, vocabulary: Vocabulary, levels: tuple[int, ...], cache: Cache) -> Encoder:
+        return _ReadyEncoder(list(self._shapes), vocabulary)
+
+
+class _ReadyEncoder(Encoder):
+    def __init__(self, names: Sequence[str], vocabulary: Vocabulary) -> None:
+        self._names, self._vocabulary, self._key = names, vocabulary, digest(vocabulary)
+
+    def metric(self, part: str) -> str:
+        return "chi2" if self._vocabulary[f"{part}.is_histogram"] else "euclidean"
+
+    def key(self, video: ExtractedClip) -> str:
+        return digest(video.clip.features, video.clip.feature_rate, video.clip.start, self._key)
+
+    def encode(self, video: ExtractedClip, spans: np.ndarray) -> Iterator[Encodings]:
+        """Without a time axis, every window of a clip has the same encoding."""
+        clip = video.clip
+        arrays = {name: self._prepared(clip, name) for name in self._names}
+        for span in spans:
+            if clip.feature_rate:
+                yield {name: _steps_within(each, clip, span).mean(0, keepdims=True) for name, each in arrays.items()}
+            else:
+                yield arrays
+
+    def _prepared(self, clip: Clip, name: str) -> np.ndarray:
+        """Histograms become shares. Real values are centred, which changes no distance and keeps products accurate."""
+        if self.metric(name) == "euclidean":
+            return _within_range(clip, name, self._vocabulary) - self._vocabulary[f"{name}.mean"]
+        if (counts := clip.features[name]).min() < 0:
+            raise UserError(
+                f"{clip.path}: features_{name} is negative for {clip.name}, but is compared as a histogram; "
+                "train with --config.ready.distance=euclidean"
+            )
+        return counts / np.maximum(counts.sum(-1, keepdims=True), np.float32(1e-30))
+
+
+def _steps_within(steps: np.ndarray, clip: Clip, span: np.ndarray) -> np.ndarray:
+    """The steps whose middles lie in a window, or else the nearest one."""
+    first, last = np.ceil((clip.start + span) * clip.feature_rate - 0.5).astype(int)
+    first = min(first, len(steps) - 1)
+    return steps[first : max(last, first + 1)]
 
 
 def _is_histogram(volumes: np.ndarray) -> bool:
     sums = volumes.sum(-1)
     are_shares = np.all((abs(sums - 1) < 1e-3) | (sums == 0)) or abs(sums.sum() - 1) < 1e-3
     return bool(volumes.shape[-1] > 1 and volumes.min() >= 0 and (are_shares or np.all(volumes % 1 == 0)))
-
-
-def fit_ready(
-    clips: Sequence[Clip], others: Sequence[Clip], names: Sequence[str], settings: Ready
-) -> dict[str, np.ndarray]:
-    """For each feature, `<name>.mean` [volumes, d] and `<name>.is_histogram`; and for real values, their usual range.
-
-    `clips` decide the distance and the mean. The range also takes in the `others`, which may be of another domain.
-    """
-    vocabulary = {}
-    for name in names:
-        rows = [clip.features[name] for clip in clips]
-        is_histogram = all(map(_is_histogram, rows)) if settings.distance == "auto" else settings.distance == "chi2"
-        vocabulary[f"{name}.is_histogram"] = np.array(is_histogram)
-        if settings.distance == "auto":
-            _state_distance(name, is_histogram, rows[0])
-        if not is_histogram:
-            vocabulary[f"{name}.median"], vocabulary[f"{name}.radius"] = _usual_range(
-                [rows, [clip.features[name] for clip in others]]
-            )
-            rows = [_within_range(clip, name, vocabulary, quiet=True) for clip in clips]
-        mean = sum(row.mean(0, dtype=np.float64) for row in rows) / len(rows)
-        vocabulary[f"{name}.mean"] = np.broadcast_to(mean, rows[0].shape).astype(np.float32)
-    return vocabulary
 
 
 def _state_distance(name: str, is_histogram: bool, example: np.ndarray) -> None:
@@ -83,28 +153,3 @@ def _within_range(clip: Clip, name: str, vocabulary: Mapping[str, np.ndarray], q
     if not quiet:
         log.warning("%s; it counts as %d times as far", found, _FAR)
     return np.where(deviations > _FAR, median + np.sign(volumes - median) * _FAR * radius, volumes)
-
-
-def ready_shapes(vocabulary: Mapping[str, np.ndarray]) -> dict[str, tuple[int, ...]]:
-    return {key.removesuffix(".mean"): array.shape for key, array in vocabulary.items() if key.endswith(".mean")}
-
-
-def ready_metric(vocabulary: Mapping[str, np.ndarray], name: str) -> str:
-    return "chi2" if vocabulary[f"{name}.is_histogram"] else "euclidean"
-
-
-def encode_ready(clip: Clip, vocabulary: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Histograms become shares. Real values are centred, which changes no distance and keeps products accurate."""
-    encodings = {}
-    for name in ready_shapes(vocabulary):
-        volumes = clip.features[name]
-        if ready_metric(vocabulary, name) == "euclidean":
-            encodings[name] = _within_range(clip, name, vocabulary) - vocabulary[f"{name}.mean"]
-        elif volumes.min() < 0:
-            raise UserError(
-                f"{clip.path}: features_{name} is negative for {clip.name}, but is compared as a histogram; "
-                "train with --config.ready.distance=euclidean"
-            )
-        else:
-            encodings[name] = volumes / np.maximum(volumes.sum(-1, keepdims=True), np.float32(1e-30))
-    return encodings

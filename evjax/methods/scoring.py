@@ -3,8 +3,8 @@
 import numpy as np
 
 from evjax.methods.padding import pad
-from evjax.ops.kernels import kernel_scores
-from evjax.ops.metrics import average_precision
+from evjax.ops.learning.kernels import kernel_scores
+from evjax.ops.learning.metrics import average_precision
 from evjax.records import Classifier
 
 _BATCH = 64  # Every batch has one shape, so it compiles once, and a video's score cannot depend on its company.

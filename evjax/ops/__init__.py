@@ -1,22 +1,36 @@
 """Arrays in, arrays out: pure functions that work under `jax.jit` and `jax.vmap`."""
 
-from evjax.ops.amkl import fit_amkl, prelearn
-from evjax.ops.amkl_exact import fit_amkl_exact
-from evjax.ops.assignment import assignment_cost
-from evjax.ops.calibration import fit_sigmoid
-from evjax.ops.codebook import fit_codebook, nearest_word, word_histograms
-from evjax.ops.distances import chi2_distances, euclidean_distances
-from evjax.ops.emd import emd
-from evjax.ops.fisher import Mixture, MixtureFit, fisher_statistics, fisher_vectors, fit_mixture, fit_projection
-from evjax.ops.kernels import KERNEL_FAMILIES, domain_mismatch, kernel_bank, kernel_scores, kernel_values, kernel_widths
-from evjax.ops.low_rank import Recovery, annotation_basis, constrained_low_rank
-from evjax.ops.metrics import average_precision
-from evjax.ops.pyramid import pyramid_distances
-from evjax.ops.ridge import fit_ridge, held_out_ridge
-from evjax.ops.set_pyramid import set_pyramid_distances
-from evjax.ops.soft_pyramid import soft_pyramid_distance
-from evjax.ops.svm import Svms, fit_bank_svms, fit_svm
-from evjax.ops.volumes import merge_volumes, volume_index
+from evjax.ops.geometry.distances import chi2_distances, euclidean_distances
+from evjax.ops.geometry.pyramid import pyramid_distances
+from evjax.ops.geometry.set_pyramid import set_pyramid_distances
+from evjax.ops.geometry.soft_pyramid import soft_pyramid_distance
+from evjax.ops.geometry.volumes import merge_volumes, volume_index
+from evjax.ops.learning.amkl import fit_amkl, prelearn
+from evjax.ops.learning.amkl_exact import fit_amkl_exact
+from evjax.ops.learning.calibration import fit_sigmoid
+from evjax.ops.learning.kernels import (
+    KERNEL_FAMILIES,
+    domain_mismatch,
+    kernel_bank,
+    kernel_scores,
+    kernel_values,
+    kernel_widths,
+)
+from evjax.ops.learning.low_rank import Recovery, annotation_basis, constrained_low_rank
+from evjax.ops.learning.metrics import average_precision
+from evjax.ops.learning.ridge import fit_ridge, held_out_ridge
+from evjax.ops.learning.svm import Svms, fit_bank_svms, fit_svm
+from evjax.ops.quantize.codebook import fit_codebook, nearest_word, word_histograms
+from evjax.ops.quantize.fisher import (
+    Mixture,
+    MixtureFit,
+    fisher_statistics,
+    fisher_vectors,
+    fit_mixture,
+    fit_projection,
+)
+from evjax.ops.transport.assignment import assignment_cost
+from evjax.ops.transport.emd import emd
 
 __all__ = [
     "KERNEL_FAMILIES",

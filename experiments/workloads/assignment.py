@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from evjax.ops.assignment import assignment_cost
+from evjax.ops.transport.assignment import assignment_cost
 from experiments.timing import Case
 
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
-from evjax.ops.distances import chi2_distances
+from evjax.ops.geometry.distances import chi2_distances
 from experiments.timing import Case, data_folder
 
 

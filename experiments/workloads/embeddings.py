@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from evjax.features.pretrained import Network
+from evjax.features.networks.network import Network
 from experiments.timing import Case
 
 MODELS = ("facebook/dinov2-small", "google/siglip-base-patch16-224")

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from sklearn.svm import SVC
 
-from evjax.ops.svm import Svms, fit_svm
+from evjax.ops.learning.svm import Svms, fit_svm
 from evjax.records import Problem
 from experiments.references import amkl as reference
 from experiments.references.problems import two_domains

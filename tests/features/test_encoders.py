@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from evjax.config.settings import Encoding, Motion, Sift
-from evjax.features.encoders import encode, fit_vocabulary
+from evjax.features.encodings import encode, fit_vocabulary
 from evjax.records import Descriptors
 
 ENCODINGS = [Encoding("words", words=12), Encoding("fisher", gaussians=3, dim=4)]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from evjax.features.histograms import magnitude
+from evjax.features.motion.histograms import magnitude
 
 
 def test_lengths_do_not_depend_on_where_the_arrays_lie():

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import erf, softmax
 
 from evjax.errors import UserError
-from evjax.features.pretrained import Network
+from evjax.features.networks.network import Network
 from experiments.workloads.embeddings import MODELS, Peer
 
 hub = pytest.importorskip("huggingface_hub")

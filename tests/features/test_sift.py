@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from evjax.config.settings import Sift
-from evjax.features.sift import MOST_KEYPOINTS, SiftExtractor
+from evjax.features.papers.sift import MOST_KEYPOINTS, SiftExtractor
 from tests.scenes import texture
 
 

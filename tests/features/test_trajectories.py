@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from evjax.config.settings import Trajectories
-from evjax.features.trajectories import TrajectoryExtractor
+from evjax.features.papers.trajectories import TrajectoryExtractor
 from evjax.features.windows import in_windows, window_spans
 from evjax.records import Descriptors
 from tests.scenes import scene

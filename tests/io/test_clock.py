@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from evjax.errors import UnreadableVideo
-from evjax.io.bars import find_bars
+from evjax.io.video.bars import find_bars
 from evjax.io.video import VideoReader, View, probe
 from tests.io.test_video import clock, encode, pattern
 

@@ -150,7 +150,7 @@ def peak_while_refusing(job, message):
 
 def test_a_list_past_the_limit_is_refused_before_any_path_is_looked_up(monkeypatch):
     Path("set.csv").write_text("path\n" + "a.mp4\n" * 1_000_001)
-    monkeypatch.setattr("evjax.io.lists.Clip", None)
+    monkeypatch.setattr("evjax.io.sets.lists.Clip", None)
     assert peak_while_refusing(lambda: read_set("set.csv"), "limit of 1,000,000 rows") < 5e7
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from evjax.errors import UserError
-from evjax.io.labels import unify_labels
+from evjax.io.sets.labels import unify_labels
 from evjax.io.sets import read_joined, read_set
 from evjax.records import BACKGROUND, Clip, VideoSet
 

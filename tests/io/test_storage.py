@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import evjax
-from evjax.io.atomic import replacing, write_files
-from evjax.io.cache import Cache
-from evjax.io.model_file import MODEL
-from evjax.io.outputs import Outputs
+from evjax.io.storage.atomic import replacing, write_files
+from evjax.io.storage.cache import Cache
+from evjax.io.storage.model_file import MODEL
+from evjax.io.storage.outputs import Outputs
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_no_litter(tmp_path):

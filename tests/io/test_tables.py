@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from evjax.errors import UserError
-from evjax.io.tables import read_table, table_bytes
+from evjax.io.sets.tables import read_table, table_bytes
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from evjax.errors import UnreadableVideo
-from evjax.io import containers
-from evjax.io.decoding import Decoder
+from evjax.io.video import containers
+from evjax.io.video.decoding import Decoder
 from evjax.io.video import VideoReader, View, probe, write_video
 
 

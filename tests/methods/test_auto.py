@@ -8,7 +8,7 @@ from evjax import methods
 from evjax.config.settings import Auto, Settings
 from evjax.methods.scoring import average_precisions, likeliest
 from evjax.methods.suggestion import most_informative
-from evjax.pipeline.study import Round, Study, run_round
+from evjax.methods.rounds import Round, Study, run_round
 from evjax.records import Problem
 
 SOURCE, OWN, TESTS = 120, 12, 120

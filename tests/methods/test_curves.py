@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from evjax.methods.curves import map_interval, precision_recall
+from evjax.methods.metrics import map_interval, precision_recall
 
 
 @dataclass(frozen=True)

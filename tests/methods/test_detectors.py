@@ -2,7 +2,8 @@ import numpy as np
 
 from evjax import ops
 from evjax.config.settings import Settings
-from evjax.methods import decision_values, detectors
+from evjax.methods import decision_values
+from evjax.methods.concepts import detectors
 
 
 def test_recovery_overrules_a_detector_that_fires_on_an_absent_concept():

@@ -191,5 +191,5 @@ def test_warns_when_the_kernel_weights_are_still_moving():
 
 def test_events_that_take_turns_learn_what_they_would_together(monkeypatch):
     together = scores(problem(), "amkl")
-    monkeypatch.setattr("evjax.methods.amkl._MOST_MIXED", 2 * 64**2)
+    monkeypatch.setattr("evjax.methods.duan.amkl._MOST_MIXED", 2 * 64**2)
     np.testing.assert_allclose(scores(problem(), "amkl"), together, atol=5e-3)

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from evjax.ops.amkl import fit_amkl, prelearn
-from evjax.ops.amkl_exact import fit_amkl_exact
-from evjax.ops.kernels import domain_mismatch, kernel_widths
+from evjax.ops.learning.amkl import fit_amkl, prelearn
+from evjax.ops.learning.amkl_exact import fit_amkl_exact
+from evjax.ops.learning.kernels import domain_mismatch, kernel_widths
 from experiments.references import amkl as reference
 from experiments.references import conic
 from experiments.references.problems import two_domains

@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from evjax.ops import tiling
-from evjax.ops.assignment import assignment_cost
+from evjax.ops.transport.assignment import assignment_cost
 
 
 @np.vectorize(signature="(r,r)->()")
@@ -67,7 +67,7 @@ def test_the_gradient_marks_the_best_matching_under_vmap():
 
 def test_small_problems_do_not_import_ott():
     script = (
-        "import sys, numpy; from evjax.ops.assignment import assignment_cost;"
+        "import sys, numpy; from evjax.ops.transport.assignment import assignment_cost;"
         "assignment_cost(numpy.eye(2)); sys.exit('ott' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

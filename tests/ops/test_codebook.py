@@ -5,7 +5,8 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from evjax import ops
-from evjax.ops import tiling, word_search
+from evjax.ops import tiling
+from evjax.ops.quantize import word_search
 
 
 def blobs(seed, rows=700, dim=9, offset=0.0):

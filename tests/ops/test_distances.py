@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
-from evjax.ops.distances import chi2_distances, euclidean_distances
+from evjax.ops.geometry.distances import chi2_distances, euclidean_distances
 
 REFERENCES = {
     chi2_distances: lambda x, y: -additive_chi2_kernel(x.astype(np.float64), y.astype(np.float64)) / 2,

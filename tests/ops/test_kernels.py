@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from evjax.ops import kernels
+from evjax.ops.learning import kernels
 from experiments.references import amkl as reference
 from experiments.references.problems import two_domains
 

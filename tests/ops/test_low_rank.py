@@ -9,7 +9,7 @@ from pyrpca import rpca_pcp_ialm
 from sklearn.linear_model import LogisticRegression
 
 from evjax import ops
-from evjax.ops import low_rank as solver
+from evjax.ops.learning import low_rank as solver
 from experiments.references.low_rank import corrupted, rank
 
 

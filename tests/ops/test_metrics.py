@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from evjax.ops.metrics import average_precision
+from evjax.ops.learning.metrics import average_precision
 
 
 @pytest.mark.parametrize("distinct_scores", [1, 2, 7, 10**6])

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
 from evjax.ops import tiling
-from evjax.ops.pyramid import match_volumes, pyramid_distances
+from evjax.ops.geometry.pyramid import match_volumes, pyramid_distances
 
 METRICS = {"chi2": lambda x, y: -additive_chi2_kernel(x, y) / 2, "euclidean": cdist}
 

@@ -5,7 +5,8 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from evjax.ops import pyramid_distances, set_pyramid, set_pyramid_distances
+from evjax.ops import pyramid_distances, set_pyramid_distances
+from evjax.ops.geometry import set_pyramid
 from experiments import block_sets
 
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from evjax.ops import smo, svm
-from evjax.ops.kernels import kernel_widths
-from evjax.ops.svm import fit_bank_svms, fit_svm
+from evjax.ops.learning import smo, svm
+from evjax.ops.learning.kernels import kernel_widths
+from evjax.ops.learning.svm import fit_bank_svms, fit_svm
 from experiments.references import amkl as reference
 from experiments.references.problems import two_domains
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 import evjax
 from evjax.methods import METHODS
-from evjax.pipeline.study import draw_rounds, label_matrix
+from evjax.methods.rounds import draw_rounds, label_matrix
 
 EVENTS = ("a", "b", "c")
 

@@ -6,12 +6,12 @@ import pytest
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo, UserError
-from evjax.features.motion import MotionExtractor
-from evjax.io.archive import ArchiveWriter
-from evjax.io.cache import Cache, Entry
-from evjax.io.pictures import Display
-from evjax.pipeline.describing import describe, locate
-from evjax.pipeline.previews import Shot, _take
+from evjax.features.motion.cuboids import MotionExtractor
+from evjax.io.storage.archive import ArchiveWriter
+from evjax.io.storage.cache import Cache, Entry
+from evjax.io.video.pictures import Display
+from evjax.pipeline.stages.descriptors import describe, locate
+from evjax.pipeline.outputs.previews import Shot, _take
 from evjax.records import Clip, Descriptors
 from tests.io.test_frame_folders import write_folder
 from tests.io.test_video import clock, encode, pattern

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import evjax
-from evjax.pipeline import distances
+from evjax.pipeline.stages import distances
 
 
 def write_ready(path, count, seed, cell=None, scale=1.0):

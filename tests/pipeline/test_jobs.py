@@ -14,9 +14,9 @@ from sklearn.metrics import average_precision_score
 import evjax
 from evjax import ops
 from evjax.config.settings import Pyramid, Settings
-from evjax.io.cache import Cache
-from evjax.pipeline.describing import describe, locate
-from evjax.pipeline.distances import all_distances
+from evjax.io.storage.cache import Cache
+from evjax.pipeline.stages.descriptors import describe, locate
+from evjax.pipeline.stages.distances import all_distances
 from evjax.records import Clip
 from tests.scenes import MOVES, scene, write_scenes, write_set
 

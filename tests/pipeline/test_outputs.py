@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import evjax
-from evjax.pipeline import demo_videos
+from evjax.pipeline.demo import videos as demo_videos
 
 
 @pytest.fixture(autouse=True)

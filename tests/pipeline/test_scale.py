@@ -68,7 +68,7 @@ import jax, numpy as np
 import evjax
 from evjax.config.settings import Pyramid
 from evjax.ops import sharding
-from evjax.pipeline.distances import Ruler
+from evjax.pipeline.stages.distances import Ruler
 
 target, source, tests = sys.argv[1:]
 found, used = {}, []

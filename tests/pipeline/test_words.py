@@ -5,7 +5,7 @@ import pytest
 
 import evjax
 from evjax.io.video import write_video
-from evjax.pipeline import embedding
+from evjax.features.networks import embedding
 
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from evjax.errors import UnreadableVideo
-from evjax.pipeline import workers
+from evjax.pipeline.execution import workers
 from tests.faults import crash, die_once, hang, plod
 
 
@@ -50,7 +50,7 @@ def test_workers_import_from_named_folders_and_the_caller_is_left_as_it_was(tmp_
 
 CALLER = """
 import functools, importlib.util, os, pathlib, sys
-from evjax.pipeline.workers import Task, run_tasks
+from evjax.pipeline.execution.workers import Task, run_tasks
 sys.path.append(".")
 os.chdir(sys.argv[1])
 print(*run_tasks([Task(pathlib.Path(), functools.partial(importlib.util.find_spec, "stray"))], 1))

@@ -8,7 +8,7 @@ from evjax import ops
 from evjax.methods.auto import ridge
 from evjax.methods.auto.source import with_noise
 from evjax.methods.padding import pad
-from evjax.ops.kernels import gaussian, laplacian
+from evjax.ops.learning.kernels import gaussian, laplacian
 from evjax.records import Problem
 
 _WIDTH = 1.5  # The exponent of either kernel at the root-mean-square distance.

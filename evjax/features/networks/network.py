@@ -1,0 +1,110 @@
+"""Embeddings of frames and phrases from DINOv2 and SigLIP."""
+
+import math
+import string
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from evjax.errors import UserError
+from evjax.features.networks import towers
+from evjax.features.networks.frames import FRAME_SIDE
+from evjax.io.storage.checkpoints import Checkpoint
+from evjax.ops import tiling
+from evjax.ops.networks.transformer import Affine, Encoder, encode_tokens, patch_tokens
+
+# As in transformers. The model's tokenizer.json alone would keep `/`, `<`, `>` and SentencePiece's mark for a space.
+_NO_PUNCTUATION = str.maketrans("\u2581", " ", string.punctuation)
+_END_OF_TEXT = "</s>"
+
+_STREAMS = 2  # Inputs under way at once on a CPU, so that one's products fill the cores that another leaves idle.
+_SCRATCH_BYTES = 2**24
+
+
+class Network:
+    """A DINOv2 or SigLIP model, by its hub name or its folder. Each tower is loaded when it is first used.
+
+    Each input goes through on its own, so that one shape is compiled and no result depends on its company.
+    """
+
+    def __init__(self, location: str, revision: str = "") -> None:
+        self.location = location
+        self._checkpoint = Checkpoint(location, revision)
+
+    @property
+    def revision(self) -> str:
+        """The hub's commit that the files come from; empty for a folder."""
+        return self._checkpoint.revision
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Identifies the model by its content, wherever it is kept."""
+        towers.family(self._checkpoint)  # Refuses an unknown model before its weights are downloaded.
+        return self._checkpoint.fingerprint()
+
+    @property
+    def has_text(self) -> bool:
+        return towers.family(self._checkpoint) == "siglip"
+
+    @cached_property
+    def logit_scale(self) -> float:
+        """The log-odds that a phrase fits a frame are this times their cosine, plus a constant."""
+        return math.exp(self._text_checkpoint.tensor("logit_scale").item())
+
+    def embed_frames(self, frames: np.ndarray) -> np.ndarray:
+        """RGB uint8 [n, 224, 224, 3] -> float32 [n, d], of unit length."""
+        if frames.dtype != np.uint8 or frames.shape[1:] != (FRAME_SIDE, FRAME_SIDE, 3):
+            raise ValueError(
+                f"frames must be uint8 [n, {FRAME_SIDE}, {FRAME_SIDE}, 3], not {frames.dtype} {frames.shape}"
+            )
+        patches, encoder, style, token = self._vision
+        return _embed_each(lambda x: encode_tokens(patch_tokens(x, patches), encoder, style, token), frames, encoder)
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """n phrases -> float32 [n, d], of unit length, in the space of the frames."""
+        words, positions, encoder, style = self._text
+        return _embed_each(
+            lambda ids: encode_tokens(words[ids] + positions, encoder, style, -1), map(self.token_ids, texts), encoder
+        )
+
+    def token_ids(self, text: str) -> list[int]:
+        """A phrase's tokens, cut or padded to the length that the model was trained on."""
+        length = len(self._text.positions)
+        plain = text.lower().translate(_NO_PUNCTUATION)
+        ids = list(self._tokenizer.encode(plain, add_special_tokens=False).ids)[: length - 1]
+        return ids + [self._tokenizer.token_to_id(_END_OF_TEXT)] * (length - len(ids))
+
+    @property
+    def _text_checkpoint(self) -> Checkpoint:
+        if not self.has_text:
+            raise UserError(f"{self.location}: has no text tower; use a model such as google/siglip-base-patch16-224")
+        return self._checkpoint
+
+    @cached_property
+    def _vision(self) -> towers.VisionTower:
+        return towers.load_vision(self._checkpoint)
+
+    @cached_property
+    def _text(self) -> towers.TextTower:
+        return towers.load_text(self._text_checkpoint)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self._text_checkpoint.tokenizer()
+
+
+def _embed_each(embed: Callable[[Any], jax.Array], inputs: Iterable[Any], encoder: Encoder) -> np.ndarray:
+    if tiling.on_cpu():
+        # Until glibc has seen a block this large freed, it hands each layer's scratch memory back to the system,
+        # and the next layer spends a tenth of its time on page faults.
+        np.empty(_SCRATCH_BYTES, np.uint8)
+        with ThreadPoolExecutor(_STREAMS) as streams:
+            embeddings = list(streams.map(lambda item: embed(item).block_until_ready(), inputs))
+    else:
+        embeddings = list(map(embed, inputs))
+    last = encoder.head if isinstance(encoder.head, Affine) else encoder.norm
+    return np.array(embeddings, np.float32).reshape(len(embeddings), len(last.bias))

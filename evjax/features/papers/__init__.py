@@ -1,0 +1,1 @@
+"""The features of Duan et al. and Dehghan et al.: SIFT, space-time interest points and dense trajectories."""

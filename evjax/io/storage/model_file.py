@@ -1,0 +1,120 @@
+"""The model file: a zip of NumPy arrays and one JSON header. Loading it runs no code."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evjax.errors import UserError
+from evjax.io.storage.archive import DAMAGE, Archive, ArchiveWriter
+from evjax.io.storage.atomic import replacing
+from evjax.io.storage.outputs import OutputKind, check_output
+from evjax.records import Classifier, Concepts, Model, Scorer, TrainingVideo
+
+FORMAT = "evjax-model"
+FORMAT_VERSION = 3
+
+
+def _is_model(path: Path) -> bool:
+    with Archive(path) as archive:
+        return archive.header()["format"] == FORMAT
+
+
+MODEL = OutputKind("a model", _is_model)
+
+
+def save_model(model: Model, path: str | Path) -> None:
+    """Writes a model to one file. It replaces an earlier model atomically, and no other kind of file."""
+    check_output(Path(path), MODEL)
+    with replacing(Path(path)) as file, ArchiveWriter(file) as writer:
+
+        def store(folder: str, arrays: Mapping[str, np.ndarray]) -> dict[str, str]:
+            """Writes the arrays, and returns the member that holds each."""
+            members = {name: f"{folder}/{number}" for number, name in enumerate(arrays)}
+            writer.add({members[name]: array for name, array in arrays.items()})
+            return members
+
+        def scorer(folder: str, value: Scorer) -> dict[str, Any]:
+            classifier = dict(vars(value.classifier))
+            link = classifier.pop("link")
+            # Sets of blocks differ in size, so encodings are stored end to end.
+            flat = {name: np.concatenate(each, axis=None) for name, each in value.support.items()}
+            shapes = {name: np.array([encoding.shape for encoding in each]) for name, each in value.support.items()}
+            return {
+                "support": store(f"{folder}/support", flat),
+                "shapes": store(f"{folder}/shapes", shapes),
+                "metrics": value.metrics,
+                "classifier": store(f"{folder}/classifier", classifier),
+                "link": link,
+                "linear": store(f"{folder}/linear", value.linear),
+            }
+
+        concepts = model.concepts
+        header = {
+            "format": FORMAT,
+            "version": FORMAT_VERSION,
+            "settings": model.settings,
+            "events": model.events,
+            "vocabularies": {name: store(f"vocabularies/{name}", each) for name, each in model.vocabularies.items()},
+            "scorer": scorer("scorer", model.scorer),
+            "concepts": concepts
+            and vars(concepts) | {"detectors": concepts.detectors and scorer("detectors", concepts.detectors)},
+            "videos": [dataclasses.asdict(video) for video in model.videos],
+            "details": store("details", model.details),
+            "warnings": model.warnings,
+        }
+        writer.add_header(header)
+
+
+def load_model(path: str | Path) -> Model:
+    """Reads a model that `evjax train` or `evjax.save` wrote."""
+    if not Path(path).is_file():
+        raise UserError(f"{path}: {'not a model file' if Path(path).exists() else 'no such model file'}")
+    try:
+        with Archive(Path(path)) as archive:
+            return _read(archive, path)
+    except PermissionError:
+        raise UserError(f"{path}: no permission to read it") from None
+    except (*DAMAGE, TypeError, AttributeError, IndexError):
+        raise UserError(f"{path}: not an evjax model, or a damaged one") from None
+
+
+def _read(archive: Archive, path: str | Path) -> Model:
+    header = archive.header()
+    if header["format"] != FORMAT:
+        raise ValueError("another kind of file")
+    if header["version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{path}: saved in model format {header['version']}, newer than this evjax reads; upgrade evjax"
+        )
+
+    if header["version"] == 1:  # It had no such setting, and learned from videos with their bars.
+        header["settings"]["crop_bars"] = False
+
+    def arrays(members: Mapping[str, str]) -> dict[str, np.ndarray]:
+        return {name: archive[member] for name, member in members.items()}
+
+    def scorer(stored: Mapping[str, Any]) -> Scorer:
+        shapes = arrays(stored["shapes"])
+        support = {
+            name: list(map(np.reshape, np.split(flat, shapes[name].prod(1).cumsum()[:-1]), shapes[name]))
+            for name, flat in arrays(stored["support"]).items()
+        }
+        classifier = Classifier(**arrays(stored["classifier"]), link=stored["link"])
+        return Scorer(support, stored["metrics"], classifier, arrays(stored["linear"]))
+
+    if concepts := header["concepts"]:
+        detectors = concepts["detectors"] and scorer(concepts["detectors"])
+        concepts = Concepts(**concepts | {"names": tuple(concepts["names"]), "detectors": detectors})
+    return Model(
+        settings=header["settings"],
+        events=tuple(header["events"]),
+        vocabularies={name: arrays(members) for name, members in header["vocabularies"].items()},
+        scorer=scorer(header["scorer"]),
+        concepts=concepts,
+        videos=tuple(TrainingVideo(**video | {"labels": tuple(video["labels"])}) for video in header["videos"]),
+        details=arrays(header["details"]),
+        warnings=tuple(header["warnings"]),
+    )

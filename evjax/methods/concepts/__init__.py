@@ -1,0 +1,1 @@
+"""The method of Dehghan et al.: concept detectors, and the recovery of their scores."""

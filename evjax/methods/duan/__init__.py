@@ -1,0 +1,1 @@
+"""The methods of Duan et al.: A-MKL and its baselines."""

@@ -1,0 +1,1 @@
+"""Distances between encodings, and the space-time pyramid."""

@@ -1,0 +1,1 @@
+"""Kernels, classifiers, low-rank recovery and ranking metrics."""

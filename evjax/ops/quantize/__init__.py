@@ -1,0 +1,1 @@
+"""Vocabularies: codebooks and Gaussian mixtures, and the encodings that they give."""

@@ -1,0 +1,1 @@
+"""One file for each command. A job holds no algorithm, and imports no other job."""

@@ -1,0 +1,90 @@
+"""The methods on distance matrices that the user already has."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evjax.errors import UserError
+from evjax.pipeline.jobs.compare import method_variants, study_rounds
+from evjax.pipeline.execution.runtime import Config, settings_of
+from evjax.methods.rounds import Round, Study, compare_methods, label_matrix, numbered, run_round
+from evjax.records import BACKGROUND, Comparison, Fit
+
+Labels = Sequence[str | Sequence[str] | None]
+
+
+class Scored(NamedTuple):
+    events: tuple[str, ...]
+    scores: np.ndarray  # [unlabelled videos, events], in their order.
+    fit: Fit
+
+
+def _names(label: str | Sequence[str] | None) -> list[str]:
+    return [] if label is None else [str(name) for name in np.ravel(label) if str(name)]
+
+
+def as_study(
+    distances: ArrayLike, labels: Labels, is_target: ArrayLike, groups: Sequence[Hashable] | None = None
+) -> Study:
+    matrices, is_target = np.asarray(distances, np.float32), np.asarray(is_target, bool)
+    matrices, n = matrices[None] if matrices.ndim == 2 else matrices, len(labels)
+    groups = range(n) if groups is None else groups
+    if matrices.shape[1:] != (n, n) or is_target.shape != (n,) or len(groups) != n:
+        raise UserError(f"{n} labels need distances [channels, {n}, {n}], and as many is_target and groups")
+    if not (np.isfinite(matrices).all() and matrices.min() >= -1e-4 * matrices.max()):
+        raise UserError("distances must be finite, and not negative")
+    if not all(np.allclose(matrix, matrix.T, atol=1e-3 * matrix.max()) for matrix in matrices):
+        raise UserError("distances must be symmetric")
+    names = list(map(_names, labels))
+    events = tuple(sorted({name for own in names for name in own} - {BACKGROUND}))
+    shown = label_matrix(names, events)
+    if not events or (shown[:, list(map(bool, names))] > 0).all(1).any():
+        raise UserError("every event needs a labelled video that shows it, and one that does not")
+    numbers = numbered((index,) if group in (None, "") else group for index, group in enumerate(groups))
+    return Study(matrices.clip(0), tuple(map(str, range(len(matrices)))), events, shown, is_target, numbers)
+
+
+def score_distances(
+    distances: ArrayLike,
+    labels: Labels,
+    is_target: ArrayLike,
+    groups: Sequence[Hashable] | None = None,
+    *,
+    config: Config = "default",
+) -> Scored:
+    """Learns from the labelled videos, and scores the others.
+
+    Args:
+        distances: [n, n] or [channels, n, n].
+        labels: For each video, its event, several events, or None if it is to be scored.
+        is_target: [n] bool.
+        groups: For each video, a name that it shares with the videos that belong with it.
+        config: As for `train`.
+    """
+    study = as_study(distances, labels, is_target, groups)
+    known = np.array([bool(_names(label)) for label in labels])
+    if not (known & study.is_target).any():
+        raise UserError("at least one target video needs a label")
+    return Scored(
+        study.events, *run_round(study, Round(np.flatnonzero(known), np.flatnonzero(~known)), settings_of(config))
+    )
+
+
+def compare_distances(
+    distances: ArrayLike,
+    labels: Labels,
+    is_target: ArrayLike,
+    groups: Sequence[Hashable] | None = None,
+    *,
+    shots: int = 3,
+    rounds: int = 5,
+    methods: Sequence[str] | None = None,
+    config: Config = "default",
+) -> Comparison:
+    """`compare`, on the arguments of `score_distances`. Every video needs a label."""
+    if not all(map(_names, labels)):
+        raise UserError("every video needs a label to compare methods")
+    study, settings = as_study(distances, labels, is_target, groups), settings_of(config)
+    return compare_methods(study, study_rounds(study, shots, rounds, settings.seed), method_variants(settings, methods))

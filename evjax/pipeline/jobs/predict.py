@@ -1,0 +1,72 @@
+"""A model and videos to scores."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Unpack
+
+from evjax.errors import UserError
+from evjax.io.sets.tables import rows_bytes
+from evjax.io.storage.atomic import Spool
+from evjax.pipeline.outputs import kinds, tables
+from evjax.pipeline.outputs.galleries import PredictionReport
+from evjax.pipeline.stages.inference import predict_stream
+from evjax.pipeline.stages.opening import Location, ModelOptions, open_model_job
+from evjax.pipeline.stages.reading import ReadProblems
+from evjax.records import Model, Prediction, Predictions
+
+
+def predict(model: Model | Location, *sets: Location, **options: Any) -> Predictions:
+    """Scores every video of the sets, in order. A video that cannot be read gets NaN, and a line in `.unreadable`.
+
+    The options are those of `predict_each`.
+    """
+    return Predictions.of(list(predict_each(model, *sets, **options)), timelines=bool(options.get("timeline")))
+
+
+def predict_each(
+    model: Model | Location,
+    *sets: Location,
+    out: Location | None = None,
+    timeline: Location | bool = False,
+    report: Location | None = None,
+    **options: Unpack[ModelOptions],
+) -> Iterator[Prediction]:
+    """Yields a prediction for each video, and keeps none. The files appear once the last has been taken.
+
+    Args:
+        model: A model, or its file.
+        sets: Videos, folders or CSV lists. Their labels are never read.
+        out: Where to write the predictions, as CSV.
+        timeline: Where to write what happens when, as CSV. True only puts it in the results.
+        report: Where to write a page that shows the surest and the least sure videos of each label.
+        options: Those of `train`; `config`, the config of the training, if it has features of your own or names files
+            that have moved; and `overrides`, such places by dotted name, as in `{"ready.files": "sound.npz"}`.
+    """
+    if not sets:
+        raise UserError("name at least one video, folder or list to predict")
+    timeline_file = timeline if isinstance(timeline, str | Path) else None
+    destinations = (out, kinds.PREDICTIONS), (timeline_file, kinds.TIMELINE), (report, kinds.PREDICTION_PAGE)
+    job = open_model_job(model, sets, destinations, **options)
+    for videos in job.sets if timeline else ():
+        if not (videos.clips[0].has_video or videos.clips[0].feature_rate):
+            raise UserError(f"{videos.name}: a timeline needs videos, or ready features with a time axis")
+    table, highlights = tables.PredictionTable.of(job.model, job.sets), PredictionReport(job.model)
+    asked = (out, table.header, table.rows), (timeline_file, tables.TIMELINE_HEADER, tables.timeline_rows)
+    clips = itertools.chain.from_iterable(videos.clips for videos in job.sets)
+    count = sum(len(videos.clips) for videos in job.sets)
+    with contextlib.ExitStack() as stack:
+        spools = {
+            stack.enter_context(Spool(Path(place), rows_bytes([header]))): rows
+            for place, header, rows in asked
+            if place is not None
+        }
+        for prediction in predict_stream(job, clips, count, ReadProblems(), timelines=bool(timeline)):
+            for spool, rows in spools.items():
+                spool.write(rows_bytes(rows(prediction)))
+            if report is not None:
+                highlights.add(prediction)
+            yield prediction
+        pages = [] if report is None else [highlights.page([videos.name for videos in job.sets], job.runtime)]
+        job.outputs.write(*spools, *pages)

@@ -1,0 +1,64 @@
+"""Filmstrips of the videos that a report shows. Workers import this module, so it must not import JAX."""
+
+import functools
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import numpy as np
+
+from evjax.io.storage.cache import Entry
+from evjax.io.video.filmstrips import filmstrip
+from evjax.io.video import VideoReader, blamed_on_video
+from evjax.pipeline.stages.descriptors import READER_KEY
+from evjax.pipeline.execution.progress import progress
+from evjax.pipeline.execution.runtime import Runtime
+from evjax.pipeline.execution.workers import Task, finished, run_tasks
+from evjax.records import Clip, Filmstrip, Verdict
+
+_SECONDS, _FRAMES, _SIDE = 2.4, 8, 96
+
+
+class Shot(NamedTuple):
+    """What to take a filmstrip of."""
+
+    clip: Clip
+    content: str
+    start: float  # Seconds from the start of the file.
+    seconds: float  # 0 for ready features, which have no pictures.
+    frames: int = _FRAMES
+    side: int = _SIDE
+    crop_bars: bool = False
+
+
+def highlight(verdict: Verdict) -> Shot:
+    """A moment of the strongest evidence, or else the middle."""
+    clip, seconds = verdict.clip, min(verdict.duration, _SECONDS)
+    first, last = verdict.evidence[0][:2] if verdict.evidence else (clip.start, clip.start + verdict.duration)
+    start = np.clip((first + last - seconds) / 2, clip.start, clip.start + verdict.duration - seconds)
+    return Shot(clip, verdict.content, max(float(start), 0), seconds)
+
+
+def _take(shot: Shot, entry: Entry) -> Filmstrip:
+    def compute() -> dict[str, np.ndarray]:
+        clip, end = shot.clip, shot.start + shot.seconds
+        with blamed_on_video(clip.path):
+            reader = VideoReader(clip.path, shot.start, end, crop_bars=shot.crop_bars, fps=clip.fps)
+            strip = filmstrip(reader, shot.seconds, shot.frames, shot.side)
+        return {"jpeg": np.frombuffer(strip.jpeg, np.uint8), "aspect": np.array(strip.aspect)}
+
+    found = entry.arrays(compute)
+    return Filmstrip(found["jpeg"].tobytes(), shot.frames, float(found["aspect"]), shot.seconds)
+
+
+def filmstrips(shots: Sequence[Shot], runtime: Runtime) -> dict[Shot, Filmstrip]:
+    """A shot that cannot be taken is left out; the report does without it."""
+
+    def task(shot: Shot) -> Task[Filmstrip] | Future:
+        entry = runtime.cache.entry("previews", shot[1:], READER_KEY)
+        take = functools.partial(_take, shot, entry)
+        return finished(take()) if entry.header() else Task(shot.clip.path, take)
+
+    wanted = [shot for shot in dict.fromkeys(shots) if shot.seconds]
+    taken = progress(run_tasks(map(task, wanted), min(runtime.workers, 1 + len(wanted) // 16)), len(wanted), "Previews")
+    return {shot: strip for shot, strip in zip(wanted, taken, strict=True) if isinstance(strip, Filmstrip)}

@@ -1,0 +1,1 @@
+"""The steps that jobs share: identity -> descriptors -> encodings -> distances -> training | inference."""

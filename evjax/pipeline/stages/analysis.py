@@ -1,0 +1,70 @@
+"""What a model sees in one video: its encodings, its concepts, and what happens when."""
+
+from functools import cached_property
+
+import numpy as np
+
+from evjax.config.settings import Settings
+from evjax.features.protocol import Encodings, ExtractedClip
+from evjax.features.windows import window_spans
+from evjax.io.storage.cache import Cache
+from evjax.methods import moments
+from evjax.methods.concepts import detectors, recovery
+from evjax.pipeline.stages.concepts.scores import given_scores
+from evjax.pipeline.stages.encodings import ClipEncoder
+from evjax.pipeline.stages.scoring import WindowClassifier
+from evjax.records import CONCEPTS, Model, Segment
+
+_WINDOW_SECONDS = (2.0, 6.0)  # The limits of a timeline's windows, which are as long as the labelled videos.
+
+
+class VideoAnalyzer:
+    def __init__(self, model: Model, settings: Settings, cache: Cache) -> None:
+        self._model, self._settings, self._cache = model, settings, cache
+        self._encoder = ClipEncoder(model.vocabularies, settings, cache)
+
+    @cached_property
+    def _window_classifier(self) -> WindowClassifier:
+        model, settings = self._model, self._settings
+        if model.concepts and model.concepts.detectors:
+            encoder = ClipEncoder(model.vocabularies, settings, self._cache, levels=(0,))
+            return WindowClassifier(model.concepts.detectors, encoder, settings, self._cache)
+        return WindowClassifier(model.scorer, self._encoder, settings, self._cache)
+
+    def _window_chances(self, video: ExtractedClip, seconds: float, count: int) -> moments.WindowScores:
+        spans = window_spans(video.duration, seconds)
+        outputs, is_empty = self._window_classifier(video, spans)
+        chances = detectors.window_chances(outputs, self._window_classifier.link, count)
+        return moments.WindowScores(video.clip.start + spans, chances, is_empty)
+
+    def concept_scores(self, video: ExtractedClip) -> moments.WindowScores:
+        concepts = self._model.concepts
+        assert concepts
+        if not concepts.detectors:
+            return given_scores(video.clip)
+        return self._window_chances(video, self._settings.concepts.window, len(concepts.names))
+
+    def encodings(self, video: ExtractedClip) -> Encodings:
+        """What the event classifier sees of the whole clip."""
+        encodings = self._encoder.whole(video) if set(self._model.scorer.metrics) - {CONCEPTS} else {}
+        if self._model.concepts:
+            encodings = encodings | {CONCEPTS: recovery.as_feature(self.concept_scores(video).scores.max(0)[None])}
+        return encodings
+
+    def evidence(self, video: ExtractedClip, event: int) -> tuple[Segment, ...]:
+        """The concepts that speak most for an event."""
+        concepts = self._model.concepts
+        if not concepts or event >= len(self._model.events):
+            return ()
+        spans, scores, _ = self.concept_scores(video)
+        return tuple(moments.evidence(spans, scores, concepts.profiles[event], concepts.names))
+
+    def timeline(self, video: ExtractedClip) -> tuple[Segment, ...]:
+        """What happens when: concepts if the model has them, and otherwise events."""
+        model = self._model
+        if concepts := model.concepts:
+            return moments.timeline(self.concept_scores(video), concepts.names, concepts.overlap, concepts.have_gaps)
+        seconds = np.clip(np.median([each.duration for each in model.videos if each.is_target]), *_WINDOW_SECONDS)
+        windows = self._window_chances(video, float(seconds), len(model.events))
+        overlap = any(len(each.labels) > 1 for each in model.videos)
+        return moments.timeline(windows, model.events, overlap, model.knows_background)

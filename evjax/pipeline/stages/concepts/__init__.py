@@ -1,0 +1,1 @@
+"""Concepts: their annotation, their detectors, and the scores of the training videos."""

@@ -1,0 +1,149 @@
+"""Pyramid distances between encoded videos, in tiles of few shapes.
+
+Few shapes mean few compilations for any number of videos, and a distance that cannot depend on a video's company.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from evjax import ops
+from evjax.config.settings import Pyramid
+from evjax.io.storage.cache import Cache, digest
+from evjax.ops.sharding import over_devices, place
+from evjax.pipeline.execution.progress import log, progress
+from evjax.records import Channels
+
+_TILE, _LARGE_TILE = (32, 128), (128, 1024)  # Most videos along each side; the second, against many videos.
+_VECTORS = 8  # A tile has fewer videos when each has more volumes or blocks than this.
+_SPARE = 4  # The most that sets of blocks are padded by, beyond their power of two.
+_VERSION = 1  # Part of the cache key: raise it with any change to the distances.
+
+
+class _Tile(NamedTuple):
+    videos: list[int]
+    ranks: slice  # Its place, with the videos in the order of their tiles.
+    values: jax.Array  # [size, volumes, dim], or [size, volumes, blocks, dim].
+    weights: jax.Array | None  # [size, volumes, blocks]; 0 for padding.
+
+
+def _padded_shape(encoding: np.ndarray) -> tuple[int, ...]:
+    """Sets of blocks are padded to a power of two."""
+    volumes, *blocks, dim = encoding.shape
+    return volumes, *(1 << (count - 1).bit_length() for count in blocks), dim
+
+
+def _tiles(encodings: Sequence[np.ndarray], most: int, *, split: bool) -> Iterator[_Tile]:
+    """With `split`, a tile has a share for each device; otherwise each device gets all of it."""
+    shapes = list(map(_padded_shape, encodings))
+    rank, shares = 0, jax.local_device_count() if split else 1
+    order = sorted(range(len(shapes)), key=shapes.__getitem__)
+    if not split and len(shapes) <= most:
+        # Each pair of shapes compiles on its own, which for few videos costs more than some padding does.
+        largest = max(shapes, key=math.prod)
+        shapes = [largest if _SPARE * math.prod(shape) >= math.prod(largest) else shape for shape in shapes]
+    for shape, alike in itertools.groupby(order, shapes.__getitem__):
+        size = shares * min(max(most * _VECTORS // math.prod(shape[:-1]), 1), most)
+        while videos := list(itertools.islice(alike, size)):
+            values, weights = np.zeros((size, *shape), encodings[0].dtype), np.zeros((size, *shape[:-1]), np.float32)
+            # Repeated videos fill a short tile, so that solvers meet ordinary problems there.
+            for slot, video in zip(range(size), itertools.cycle(videos)):
+                filled: Any = (slot, *map(slice, encodings[video].shape[:-1]))
+                values[filled], weights[filled] = encodings[video], 1
+            arrays = place((values, weights if len(shape) == 3 else None), 0 if split else None)
+            yield _Tile(videos, slice(rank, rank + len(videos)), *arrays)
+            rank += len(videos)
+
+
+def _size(tile: _Tile) -> int:
+    return len(tile.videos)
+
+
+def _count(channels: Channels) -> int:
+    return len(next(iter(channels.values()), ()))
+
+
+def _between(x: _Tile, y: _Tile, metric: str, pyramid: Pyramid) -> tuple[jax.Array, jax.Array | None]:
+    arrays = {"x": x.values, "y": y.values, "a": x.weights, "b": y.weights}
+    return over_devices(_distances, {"x": 0, "a": 0}, **arrays, metric=metric, pyramid=pyramid)
+
+
+def _distances(
+    x: jax.Array, y: jax.Array, a: jax.Array | None, b: jax.Array | None, metric: Any, pyramid: Pyramid
+) -> tuple[jax.Array, jax.Array | None]:
+    """And whether each converged."""
+    matching: Any = "batched" if pyramid.solver == "batched" else "ott"
+    if metric != "emd":
+        return ops.pyramid_distances(x, y, metric=metric, aligned=pyramid.aligned, solver=matching), None
+    transport: Any = "ott" if pyramid.solver == "ott" else "batched"
+    found = ops.set_pyramid_distances(x, y, a, b, aligned=pyramid.aligned, solver=transport, matching=matching)
+    return found.distances, found.converged
+
+
+class Ruler:
+    """Measures any videos against these."""
+
+    def __init__(self, channels: Channels, metrics: Mapping[str, str], pyramid: Pyramid) -> None:
+        self._count, self._metrics, self._pyramid = _count(channels), metrics, pyramid
+        self._sides = {
+            channel: _LARGE_TILE if self._count > _LARGE_TILE[1] and metrics[channel] != "emd" else _TILE
+            for channel in channels
+        }
+        self._tiles = {
+            channel: list(_tiles(encodings, self._sides[channel][1], split=False))
+            for channel, encodings in channels.items()
+        }
+
+    def __call__(self, channels: Channels, *, same: bool = False, quiet: bool = False) -> np.ndarray:
+        """[channels, videos, these]. When they are the `same` videos, only one triangle is computed."""
+        distances = np.zeros((len(self._tiles), _count(channels), self._count), np.float32)
+        for matrix, channel in zip(distances, self._tiles, strict=True):
+            strips = _tiles(channels[channel], self._sides[channel][0], split=True)
+            order, unsolved = [], 0
+            for rows in strips if quiet else progress(strips, len(matrix), f"Comparing {channel}", _size):
+                order += rows.videos
+                tiles = [tile for tile in self._tiles[channel] if not same or tile.ranks.stop > rows.ranks.start]
+                results = jax.device_get(
+                    [_between(rows, tile, self._metrics[channel], self._pyramid) for tile in tiles]
+                )
+                for tile, (values, converged) in zip(tiles, results, strict=True):
+                    real = np.s_[: len(rows.videos), : len(tile.videos)]
+                    matrix[rows.ranks, tile.ranks] = values[real]
+                    unsolved += 0 if converged is None else np.sum(~converged[real])
+            if unsolved:
+                log.warning("%s: the earth mover's distance missed its tolerance for %d pairs", channel, unsolved)
+            if same:
+                upper = np.triu(matrix, 1)
+                np.add(upper, upper.T, out=matrix)
+            if self._metrics[channel] == "emd":  # Only sets of blocks differ in shape, and so leave their order.
+                matrix[np.ix_(order, [video for tile in self._tiles[channel] for video in tile.videos])] = matrix.copy()
+        return distances
+
+
+def distance_key(metrics: Mapping[str, str], pyramid: Pyramid) -> str:
+    """Stands for the way distances are computed, in the key of whatever is computed from them."""
+    return digest(metrics, pyramid, _VERSION)
+
+
+def all_distances(sets: Sequence[Channels], metrics: Mapping[str, str], pyramid: Pyramid, cache: Cache) -> np.ndarray:
+    """[channels, n, n] over the sets in turn. Each pair of sets is cached alone, so it outlasts a change to a third."""
+    ends = [0, *itertools.accumulate(map(_count, sets))]
+    keys = [digest(list(channels.items()), distance_key(metrics, pyramid)) for channels in sets]
+    distances = np.empty((len(metrics), ends[-1], ends[-1]), np.float32)
+
+    def block(a: int, b: int) -> np.ndarray:
+        def compute() -> dict[str, np.ndarray]:
+            return {"block": Ruler(sets[b], metrics, pyramid)(sets[a], same=a == b)}
+
+        return cache.entry("distances", keys[a], keys[b], a == b).arrays(compute)["block"]
+
+    # The smaller set gives the rows, where a tile wastes least.
+    for a, b in itertools.combinations_with_replacement(sorted(range(len(sets)), key=lambda i: _count(sets[i])), 2):
+        rows, columns = slice(ends[a], ends[a + 1]), slice(ends[b], ends[b + 1])
+        distances[:, rows, columns] = block(a, b)
+        distances[:, columns, rows] = distances[:, rows, columns].swapaxes(1, 2)
+    return distances

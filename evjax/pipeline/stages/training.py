@@ -1,0 +1,141 @@
+"""Learns a model from encoded videos, or turns them into a study."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from evjax.config.checking import nested_values
+from evjax.config.settings import Settings
+from evjax.errors import log
+from evjax.methods.auto import label_beliefs
+from evjax.methods.concepts import recovery
+from evjax.methods.fitting import fit_in_shards
+from evjax.methods.rounds import Study, label_matrix
+from evjax.pipeline.execution.progress import progress
+from evjax.pipeline.execution.runtime import Runtime
+from evjax.pipeline.stages.concepts.annotation import Annotation
+from evjax.pipeline.stages.concepts.scores import GIVEN_CHANNEL, ConceptScores, score_concepts
+from evjax.pipeline.stages.corpus import Corpus, encode_corpus, group_numbers
+from evjax.pipeline.stages.distances import all_distances
+from evjax.pipeline.stages.encodings import linear_outputs
+from evjax.pipeline.stages.opening import TrainingSets, check_learnable
+from evjax.pipeline.stages.scoring import keep_support
+from evjax.records import CONCEPTS, Channels, Model, Problem, TrainingVideo
+
+
+class _Problems:
+    """Makes the problem of any of a corpus's labelled videos, followed by all its unlabelled ones."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        events: Mapping[str, str],
+        settings: Settings,
+        runtime: Runtime,
+        concepts: ConceptScores | None = None,
+    ) -> None:
+        """`events` gives the words that describe each."""
+        self._corpus, self._pyramid, self._cache = corpus, settings.pyramid, runtime.cache
+        self.channels, self.metrics = _classifier_channels(corpus, concepts, settings)
+        self.labels = label_matrix([video.clip.labels for video in corpus.labelled], list(events))
+        self._groups = group_numbers(corpus.labelled)
+        text_weights = corpus.encoder.text_weights(list(events.values())) if settings.auto.names else {}
+        self.name_weights = {channel: each for channel, each in text_weights.items() if channel in self.metrics}
+        self._name_scores = linear_outputs(self.channels, self.name_weights) if self.name_weights else None
+
+    def __call__(self, rows: np.ndarray) -> Problem:
+        is_target = self._corpus.is_target
+        unlabelled = np.arange(len(is_target), len(self._corpus.videos))
+        parts = [part for part in (rows[~is_target[rows]], rows[is_target[rows]], unlabelled) if len(part)]
+        sets = [{name: [each[row] for row in part.tolist()] for name, each in self.channels.items()} for part in parts]
+        distances = all_distances(sets, self.metrics, self._pyramid, self._cache)
+        names = None if self._name_scores is None else self._name_scores[np.concatenate(parts)]
+        return Problem(distances, self.labels[:, rows], is_target[rows], self._groups[rows], names)
+
+
+def _classifier_channels(
+    corpus: Corpus, concepts: ConceptScores | None, settings: Settings
+) -> tuple[Channels, Mapping[str, str]]:
+    """What the event classifier sees of each video, and by which metrics."""
+    if not concepts:
+        return corpus.channels, corpus.metrics
+    is_alone = settings.concepts.alone and corpus.is_target.all()
+    metrics = {name: metric for name, metric in corpus.metrics.items() if not is_alone and name != GIVEN_CHANNEL}
+    channels = {name: corpus.channels[name] for name in metrics}
+    return channels | {CONCEPTS: list(recovery.as_feature(concepts.cleaned)[:, None])}, metrics | {CONCEPTS: "euclidean"}
+
+
+def _can_drop_source(sets: TrainingSets) -> bool:
+    """A useless source can still do harm through vocabularies, which ready features do not learn from it."""
+    return sets.source is not None and sets.target.clips[0].has_video
+
+
+def learn_model(
+    sets: TrainingSets, words: Mapping[str, str], annotation: Annotation | None, settings: Settings, runtime: Runtime
+) -> Model:
+    """Learns a classifier for every event. `words` describe each of them."""
+    corpus = encode_corpus(sets, settings, runtime)
+    check_learnable("the readable videos", [video.clip for video in corpus.labelled], sets.events)
+    concepts = score_concepts(corpus, annotation, sets.events, settings, runtime) if annotation else None
+    problems = _Problems(corpus, words, settings, runtime, concepts)
+    beliefs = np.zeros((len(corpus.is_target), len(words) + 1), np.float32) if sets.source else None
+
+    def audited_problem(rows: np.ndarray) -> Problem:
+        problem = problems(rows)
+        if beliefs is not None:
+            beliefs[rows] = label_beliefs(problem)
+        return problem
+
+    def shown(shards: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        return progress(shards, len(shards), "Learning from shards")  # type: ignore[return-value]
+
+    fit = fit_in_shards(audited_problem, problems.labels, corpus.is_target, settings, shown)
+    warnings = [*(concepts.warnings if concepts else ()), *fit.warnings]
+    drops_source = fit.rejects_source and _can_drop_source(sets) and sets.unlabeled and not concepts
+    if sets.source and drops_source:
+        warnings.append(f"{sets.source.name} does not help with your videos, so the model learned from yours alone")
+    for line in warnings:
+        log.warning(line)
+    scorer, vocabularies = keep_support(fit.classifier, problems.channels, problems.metrics), corpus.encoder.vocabularies
+    details = dataclasses.replace(fit.details, label_beliefs=beliefs)
+    if drops_source:
+        alone = learn_model(sets._replace(source=None), words, None, settings, runtime)
+        scorer, vocabularies = alone.scorer, alone.vocabularies
+        details = dataclasses.replace(alone.details, label_beliefs=beliefs)
+    elif (mixing := fit.name_mixing) is not None:
+        linear = {channel: (mixing.T @ weights).astype(np.float32) for channel, weights in problems.name_weights.items()}
+        scorer = dataclasses.replace(scorer, linear=linear)
+    return Model(
+        settings=json.loads(json.dumps(nested_values(settings, as_names=True))),  # As it will come back from a file.
+        events=sets.events,
+        vocabularies=vocabularies,
+        scorer=scorer,
+        concepts=concepts.concepts if concepts else None,
+        videos=tuple(
+            TrainingVideo(clip.name, video.content, clip.start, video.duration, clip.labels, clip.group, is_target)
+            for video, is_target in zip(corpus.labelled, corpus.is_target.tolist(), strict=True)
+            for clip in [video.clip]
+        ),
+        details=details,
+        warnings=(*corpus.problems.damaged, *warnings),
+        skipped=tuple(corpus.problems.skipped),
+        custom_features=tuple(each for each in settings.features if not isinstance(each, str)),
+    )
+
+
+def make_study(sets: TrainingSets, settings: Settings, runtime: Runtime) -> tuple[Study, tuple[str, ...]]:
+    """The distances between all the labelled videos, and a line for each that was skipped or damaged."""
+    corpus = encode_corpus(sets, settings, runtime)
+    problems = _Problems(corpus, {event: event for event in sets.events}, settings, runtime)
+    problem = problems(np.arange(len(corpus.videos)))
+    alone = functools.cache(lambda: make_study(sets._replace(source=None), settings, runtime)[0].distances)
+    study = Study(
+        *(problem.distances, tuple(problems.metrics), sets.events, problem.labels, problem.is_target, problem.groups),
+        name_scores=problem.name_scores,
+        clips=tuple(dataclasses.replace(video.clip, features={}) for video in corpus.videos),
+        target_distances=alone if _can_drop_source(sets) else None,
+    )
+    return study, (*(f"skipped {line}" for line in corpus.problems.lines), *corpus.problems.damaged)
