@@ -27,8 +27,8 @@ _SETS = (
 )
 
 
-def _config(args: Arguments) -> "ConfigDict":
-    config = evjax.config.load(args.config)
+def _config(args: Arguments, name: str | None = None) -> "ConfigDict":
+    config = evjax.config.load(name or args.config)
     evjax.config.override(config, args.settings)
     evjax.config.to_settings(config.to_dict())  # Refuses a bad value now, before JAX is imported.
     return config
@@ -40,9 +40,9 @@ def _model_changes(args: Arguments) -> dict[str, Any]:
 
 
 def _runtime(args: Arguments) -> dict[str, Any]:
-    from evjax.pipeline.jobs.cache import own_the_process
+    from evjax.pipeline.execution.process import configure_process
 
-    own_the_process(args.cache)
+    configure_process(args.cache)
     return {"cache": args.cache, "workers": args.workers, "cluster": args.cluster}
 
 
@@ -68,8 +68,8 @@ def _train(args: Arguments) -> int:
         out=args.out,
         **options,
     )
-    own = sum(video.is_target for video in model.videos)
-    counts = f"{own:,} target and {len(model.videos) - own:,} source videos"
+    targets = sum(video.is_target for video in model.videos)
+    counts = f"{targets:,} target and {len(model.videos) - targets:,} source videos"
     skipped = f", and skipped {len(model.skipped):,} unreadable" if model.skipped else ""
     print(f"Learned {', '.join(model.events)} from {counts}{skipped}. Model: {args.out}")
     return 0
@@ -77,10 +77,10 @@ def _train(args: Arguments) -> int:
 
 def _predict(args: Arguments) -> int:
     options = {**_model_changes(args), **_runtime(args)}
-    verdicts = evjax.predict_each(
+    predictions = evjax.predict_each(
         args.model, *args.sets, out=args.out, timeline=args.timeline or False, report=args.report, **options
     )
-    read = Counter(not verdict.unreadable for verdict in verdicts)
+    read = Counter(not prediction.unreadable for prediction in predictions)
     print(f"Scored {read[True]:,} of {read.total():,} videos. Predictions: {args.out}")
     return 1 if read[False] else 0
 
@@ -96,11 +96,12 @@ def _evaluate(args: Arguments) -> int:
 
 
 def _compare(args: Arguments) -> int:
-    options = {"config": _config(args), "shots": args.shots, "rounds": args.rounds, **_runtime(args)}
+    configs = {name: _config(args, name) for name in args.config or ["default"]}
+    options = {"config": configs, "shots": args.shots, "rounds": args.rounds, **_runtime(args)}
     methods = args.methods and args.methods.replace(",", " ").split()
     comparison = evjax.compare(args.target, args.source, methods=methods, out=args.out, **options)
     for method, maps in zip(comparison.methods, 100 * comparison.maps, strict=True):
-        print(f"{method:8} MAP {maps.mean():5.1f} ± {maps.std():.1f}")
+        print(f"{method:{max(map(len, comparison.methods))}}  MAP {maps.mean():5.1f} ± {maps.std():.1f}")
     print(f"Results: {args.out}")
     return 0
 
@@ -175,9 +176,14 @@ def _parser() -> _Parser:
         if learns:
             default = None if job is _configs else "default"
             hint = "a preset or a config file; change one setting with --config.NAME=VALUE"
-            sub.add_argument("--config", default=default, metavar="NAME|FILE", help=hint)
+            if job is _compare:
+                sub.add_argument(
+                    "--config", action="append", metavar="NAME|FILE", help=f"{hint}; repeat it for a sweep"
+                )
+            else:
+                sub.add_argument("--config", default=default, metavar="NAME|FILE", help=hint)
         elif job in (_predict, _evaluate, _suggest, _search):
-            hint = "only to point the model at a network's folder that has moved; so does --config.NAME.model=DIR"
+            hint = "the config of the training, if it has features of your own, or names files that have moved"
             sub.add_argument("--config", metavar="NAME|FILE", help=hint)
         if job is not _configs:
             sub.add_argument("--cache", metavar="DIR", help="default: $EVJAX_CACHE, or else ~/.cache/evjax")
@@ -212,12 +218,14 @@ def _parser() -> _Parser:
     add("--out", required=True, metavar="DIR", help="for metrics.json, predictions.csv and report.html")
 
     add = command(_compare, "Run every method over random rounds of a labelled target set.", learns=True)
-    add("--source", required=True, **_JOINED, help="plentiful, loosely labelled videos from elsewhere")
+    add("--source", **_JOINED, help="plentiful, loosely labelled videos from elsewhere")
     add("--target", required=True, **_JOINED, help="your own labelled videos; each round tests on most of them")
-    add("--out", required=True, metavar="DIR", help="for metrics.json, results.csv, map.png and report.html")
+    add(
+        "--out", required=True, metavar="DIR", help="for metrics.json, results.csv, splits.csv, map.png and report.html"
+    )
     add("--shots", type=int, default=3, metavar="K", help="labelled target videos an event; default: %(default)s")
     add("--rounds", type=int, default=5, metavar="N", help="random splits; default: %(default)s")
-    add("--methods", metavar="A,B", help="default: all")
+    add("--methods", metavar="A,B", help="default: all or, in a sweep, each config's own")
 
     add = command(_extract, "Fill the cache with the videos' features, for later jobs with this config.", learns=True)
     add("sets", nargs="+", metavar="SET")

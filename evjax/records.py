@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 BACKGROUND = "background"  # The label that means none of the events.
-SKIPPED = "skipped "  # Begins the warning about a video that training went without.
+CONCEPTS = "concepts"  # The channel of concept scores, and the ready feature that holds a user's own.
 
 # Each video's encoding, [volumes, dim] or [volumes, blocks, dim], by channel: one feature at one pyramid level.
 Channels = Mapping[str, Sequence[np.ndarray]]
+Vocabulary = Mapping[str, np.ndarray]  # What one feature has learned from the training videos.
 
 
 def clock(seconds: float) -> str:
-    """
+    """A time as a player shows it.
+
     >>> clock(65.4)
     '1:05'
     """
@@ -35,6 +37,8 @@ class Clip:
     features: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)  # Ready, [volumes, d].
     fps: float | None = None  # Of a folder of numbered pictures, if its list states one.
     place: str = field(default="", compare=False, repr=False)  # The list and row that gave it a span, for messages.
+    has_video: bool = True  # False for a row of ready features, whose `path` is its .npz.
+    feature_rate: float = 0.0  # Steps a second, if the ready features' first axis is time and not volumes.
 
     @property
     def is_span(self) -> bool:
@@ -42,8 +46,18 @@ class Clip:
 
     @property
     def key(self) -> Path | str:
-        """What an annotation calls it by: its file or, with ready features, its id."""
-        return self.name if self.features else self.path
+        """What an annotation calls it by: its file or, with no video, its id."""
+        return self.path if self.has_video else self.name
+
+    @property
+    def feature_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The [volumes, d] of each ready feature in one window. Along a time axis, that is the mean of its steps."""
+        return {name: (1 if self.feature_rate else len(each), each.shape[1]) for name, each in self.features.items()}
+
+    @property
+    def feature_seconds(self) -> float:
+        """How long the time axis of the ready features is; 0 if they have none."""
+        return max(map(len, self.features.values())) / self.feature_rate if self.feature_rate else 0.0
 
 
 class Mention(NamedTuple):
@@ -57,6 +71,8 @@ class Mention(NamedTuple):
 
 
 class Segment(NamedTuple):
+    """A stretch of a video with one label."""
+
     start: float  # Seconds from the start of the file.
     end: float
     label: str
@@ -65,11 +81,14 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True)
 class VideoSet:
+    """The clips of a folder, a list or a file of ready features."""
+
     name: str  # As the user gave it, for messages.
     clips: Sequence[Clip]
     empty_folders: tuple[str, ...] = ()  # Events that a sub-folder names, though it holds no video.
     concept_names: tuple[str, ...] = ()  # Of the columns of ready concept scores.
     parts: tuple[str, ...] = ()  # The names of the sets that were joined to make it.
+    is_streamed: bool = False  # Whether going through the clips reads them from a file. Such clips have no spans.
 
 
 @dataclass(frozen=True)
@@ -85,7 +104,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Classifier:
-    """What every method returns: `score_e(x) = sum_k sum_i coef[k, e, i] kernel_k(video_i, x) + bias[e]`."""
+    """A kernel expansion: `score_e(x) = sum_k sum_i coef[k, e, i] kernel_k(video_i, x) + bias[e]`."""
 
     channel: np.ndarray  # [kernels] int: the distance that each kernel is made from.
     family: np.ndarray  # [kernels] int: an index into `evjax.ops.KERNEL_FAMILIES`.
@@ -96,11 +115,42 @@ class Classifier:
 
 
 @dataclass(frozen=True)
+class FitDetails:
+    """What a method learned on its way to the classifier. None for what it does not have."""
+
+    channel_weights: np.ndarray | None = None  # [channels]: each one's share of the kernel, for all events.
+    kernel_weights: np.ndarray | None = None  # [events, kernels]
+    prior_weights: np.ndarray | None = None  # [events, prelearned classifiers]
+    objective: np.ndarray | None = None  # [events, steps]: A-MKL's objective after each step.
+    steps: np.ndarray | None = None  # [events]
+    transfer: np.ndarray | None = None  # The correlation between the source's classifier and the target's.
+    name_weight: np.ndarray | None = None  # Of the events' names, beside the kernel.
+    label_beliefs: np.ndarray | None = None  # [labelled, events + 1]: how likely each event, and none, is for a video.
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Those that are present, by name."""
+        return {name: array for name, array in vars(self).items() if array is not None}
+
+
+@dataclass(frozen=True)
 class Fit:
+    """What every method returns."""
+
     classifier: Classifier
-    warnings: tuple[str, ...]  # One line for each solver that did not converge.
-    details: Mapping[str, np.ndarray]  # What was learned on the way, such as `kernel_weights` [events, kernels].
+    warnings: tuple[str, ...] = ()  # One line for each solver that did not converge.
+    details: FitDetails = FitDetails()
     name_mixing: np.ndarray | None = None  # [events, outputs]: the problem's `name_scores` times this join the outputs.
+    rejects_source: bool = False  # Asks to be run again without the source, on vocabularies from the target's videos.
+
+
+class SkippedVideo(NamedTuple):
+    """A video that could not be read."""
+
+    path: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
 
 
 @dataclass(frozen=True)
@@ -145,12 +195,22 @@ class Scorer:
     linear: Mapping[str, np.ndarray] = field(default_factory=dict)  # By channel, [outputs, dim]: more for the outputs.
 
 
+def _nothing() -> np.ndarray:
+    return np.empty(0)
+
+
 @dataclass(frozen=True)
 class Concepts:
+    """What a model knows of concepts."""
+
     names: tuple[str, ...]
     detectors: Scorer | None = None  # Gives a window's log-odds. None when the user brings the scores.
     overlap: bool = False  # Whether the annotation has several concepts at one time.
     have_gaps: bool = False  # Whether it has times with none.
+    training_scores: np.ndarray = field(default_factory=_nothing)  # [labelled, concepts], before recovery.
+    recovered_scores: np.ndarray = field(default_factory=_nothing)  # The same after it.
+    recovery_weights: np.ndarray = field(default_factory=_nothing)  # The sparsity and the pull that were used.
+    profiles: np.ndarray = field(default_factory=_nothing)  # [events, concepts]: the mean score within, less without.
 
 
 @dataclass(frozen=True)
@@ -159,28 +219,21 @@ class Model:
 
     settings: Mapping[str, Any]  # Nested, as in a config.
     events: tuple[str, ...]
-    vocabularies: Mapping[str, Mapping[str, np.ndarray]]  # By feature.
+    vocabularies: Mapping[str, Vocabulary]  # By feature.
     scorer: Scorer
     concepts: Concepts | None
     videos: tuple[TrainingVideo, ...]
-    details: Mapping[str, np.ndarray]
+    details: FitDetails
     warnings: tuple[str, ...]  # What training told the user.
-
-    @property
-    def skipped(self) -> list[str]:
-        """The videos that training could not read, each with its cause."""
-        return [line.removeprefix(SKIPPED) for line in self.warnings if line.startswith(SKIPPED)]
-
-    @property
-    def other_warnings(self) -> list[str]:
-        return [line for line in self.warnings if not line.startswith(SKIPPED)]
+    skipped: tuple[SkippedVideo, ...] = ()  # The videos that training went without.
+    custom_features: tuple[Any, ...] = ()  # The user's own feature objects, which are never saved.
 
     @property
     def knows_background(self) -> bool:
         return any(BACKGROUND in video.labels for video in self.videos)
 
 
-class Verdict(NamedTuple):
+class Prediction(NamedTuple):
     """What a model makes of one video."""
 
     clip: Clip
@@ -193,6 +246,25 @@ class Verdict(NamedTuple):
     timeline: tuple[Segment, ...] = ()  # On request: what happens when.
     content: str = ""  # A digest of the file.
     duration: float = 0.0  # Seconds that were read.
+    concept_scores: np.ndarray | None = None  # With concepts: [concepts], each at its highest in the video.
+
+
+class Suggestion(NamedTuple):
+    """A video that is worth labelling."""
+
+    clip: Clip
+    predicted: str
+    doubt: float  # The probability that the prediction is wrong.
+
+
+class Doubt(NamedTuple):
+    """A label of the source, and how likely it is to be wrong."""
+
+    path: str  # As the source set gave it.
+    label: str
+    likely_label: str  # The likeliest of the labels that it does not have.
+    doubt: float
+    start: float
 
 
 class Match(NamedTuple):
@@ -224,15 +296,15 @@ class Predictions:
     timelines: tuple[tuple[Segment, ...], ...] = ()  # On request: for each clip, what happens when.
 
     @classmethod
-    def of(cls, verdicts: Sequence[Verdict], timelines: bool = False) -> "Predictions":
+    def of(cls, predictions: Sequence[Prediction], timelines: bool = False) -> "Predictions":
         return cls(
-            verdicts[0].events,
-            tuple(each.clip for each in verdicts),
-            np.array([each.scores for each in verdicts]),
-            tuple(each.label for each in verdicts),
-            tuple(each.unreadable for each in verdicts if each.unreadable),
-            tuple(each.evidence for each in verdicts if each.evidence is not None),
-            tuple(each.timeline for each in verdicts if timelines),
+            predictions[0].events,
+            tuple(each.clip for each in predictions),
+            np.array([each.scores for each in predictions]),
+            tuple(each.label for each in predictions),
+            tuple(each.unreadable for each in predictions if each.unreadable),
+            tuple(each.evidence for each in predictions if each.evidence is not None),
+            tuple(each.timeline for each in predictions if timelines),
         )
 
 
@@ -249,14 +321,25 @@ class Evaluation:
     measured: tuple[int, ...] = ()  # The rows of `predictions` behind the figures: those without overlap, if any.
 
 
+class Round(NamedTuple):
+    """One split of a study's videos, by their indices."""
+
+    labelled: np.ndarray  # The source and target videos whose labels may be used.
+    test: np.ndarray  # Target videos, which also serve as the unlabelled ones.
+
+
 @dataclass(frozen=True)
 class Comparison:
+    """The results of several methods or configs on the same rounds."""
+
     methods: tuple[str, ...]
     events: tuple[str, ...]
     ap: np.ndarray  # [methods, rounds, events]
     accuracy: np.ndarray  # [methods, rounds]
+    splits: tuple[Round, ...] = ()
+    clips: tuple[Clip, ...] = ()  # The videos that the splits number. Empty if only distances were given.
 
     @property
     def maps(self) -> np.ndarray:
-        """[methods, rounds]"""
+        """The mean average precision of each method in each round."""
         return self.ap.mean(-1)

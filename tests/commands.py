@@ -4,6 +4,8 @@ import subprocess
 import sys
 import time
 
+from evjax.pipeline.stages.identity import identify_each
+
 SMALL = ["--config.motion.height=96", "--config.motion.encoding.gaussians", "4"]
 
 
@@ -34,3 +36,10 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def identify(clip, settings, cache):
+    (found,) = identify_each([clip], settings, cache)
+    if isinstance(found, Exception):
+        raise found
+    return found

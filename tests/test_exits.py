@@ -93,7 +93,10 @@ def test_a_run_needs_no_pgrep_and_imports_nothing_from_the_current_folder(sets, 
 
 
 def test_a_new_cache_is_private_even_if_jax_writes_to_it_first(tmp_path):
-    code = "from evjax.pipeline.jobs.cache import own_the_process; own_the_process('new'); import jax; jax.jit(abs)(1)"
+    code = (
+        "from evjax.pipeline.execution.process import configure_process; configure_process('new'); "
+        "import jax; jax.jit(abs)(1)"
+    )
     environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True, umask=0o022)
     assert list(tmp_path.glob("new/compiled/*"))

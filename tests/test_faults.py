@@ -4,10 +4,10 @@ import os
 import resource
 import signal
 from pathlib import Path
+
 import pytest
 
 from tests.commands import SMALL, finish, run, start, wait_until
-
 
 EARLIER = (Path(__file__).parent / "released" / "format1.evjax").read_bytes()
 

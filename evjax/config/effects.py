@@ -1,11 +1,12 @@
 """Finds the settings that a user has changed, but that can have no effect on the job at hand."""
 
-import dataclasses
 from collections.abc import Collection, Iterator
+from typing import Any
 
-from evjax.config.checking import flatten
+from evjax.config.checking import flatten, name_of, nested_values
 from evjax.config.loading import load, presets
-from evjax.config.settings import Settings
+from evjax.config.settings import FEATURES, METHODS, Settings
+from evjax.errors import UserError, log
 
 _METHODS_USING = {
     "auto.": {"auto"},
@@ -15,12 +16,11 @@ _METHODS_USING = {
     "amkl.theta": {"amkl", "dtsvm"},
     "amkl.solver": {"amkl", "dtsvm"},
 }
-_FEATURES = ("motion", "sift", "stip", "trajectories", "dinov2", "siglip")
 
 
 def changed_settings(settings: Settings) -> list[str]:
     """The settings that differ from the nearest preset, which the user presumably started from."""
-    values = flatten(dataclasses.asdict(settings))
+    values = flatten(nested_values(settings))
     bases = (flatten(load(preset).to_dict()) for preset in presets())
     return min(([name for name, value in values.items() if base[name] != value] for base in bases), key=len)
 
@@ -28,29 +28,33 @@ def changed_settings(settings: Settings) -> list[str]:
 def _idle_prefixes(settings: Settings, methods: Collection[str], given: Collection[str]) -> Iterator[tuple[str, str]]:
     """The beginnings of the names of the settings that have no effect, each with the reason."""
     for prefix, users in _METHODS_USING.items():
-        if users.isdisjoint(methods) and not (prefix == "svm." and "concepts" in given):
+        if (
+            users.isdisjoint(methods)
+            and set(methods) <= set(METHODS)
+            and not (prefix == "svm." and "concepts" in given)
+        ):
             yield prefix, f"the method {' or '.join(methods)} does not use it"
     for prefix, needed in (
         ("concepts.", "concepts"),
-        ("ready.", "ready features"),
+        ("ready.distance", "ready features"),
         ("auto.weigh_source", "source"),
         ("auto.clean_labels", "source"),
         ("auto.self_train", "unlabelled videos"),
-        *((prefix, "videos") for prefix in ("features", "crop_bars", "pyramid.levels", *_FEATURES)),
+        *((prefix, "videos") for prefix in ("features", "ready.files", "crop_bars", "pyramid.levels", *FEATURES)),
     ):
         if needed not in given:
             yield prefix, f"this job has no {needed}"
-    for feature in _FEATURES:
+    for feature in FEATURES:
         if feature not in settings.features:
             yield f"{feature}.", f"{feature} is not among the features"
         kind = getattr(settings, feature).encoding.kind
         for name in ("words",) if kind == "fisher" else ("gaussians", "dim", "occupancy"):
             yield f"{feature}.encoding.{name}", f"the encoding is {kind}"
-    if "siglip" not in settings.features or "videos" not in given:
+    if "text" not in given:
         yield "auto.names", "no feature reads text"
     if "videos" in given and settings.pyramid.levels == (0,):
         yield "pyramid.aligned", "level 0 has only one volume"
-        if all(getattr(settings, feature).encoding.kind != "blocks" for feature in settings.features):
+        if all(getattr(settings, name).encoding.kind != "blocks" for name in FEATURES if name in settings.features):
             yield "pyramid.solver", "level 0 has only one volume"
     if settings.concepts.denoise != "constrained":
         idle = ("pull",) if settings.concepts.denoise == "rpca" else ("pull", "sparsity", "blend")
@@ -60,15 +64,29 @@ def _idle_prefixes(settings: Settings, methods: Collection[str], given: Collecti
         yield "shard", "a comparison learns from all its videos at once"
 
 
-def idle_settings(settings: Settings, methods: Collection[str], given: Collection[str]) -> list[str]:
+def idle_settings(settings: Settings, methods: Collection[Any], given: Collection[str]) -> list[str]:
     """One line for each changed setting that has no effect.
 
-    `given` names what the job has: `videos` or `ready features`, and any of `source`, `unlabelled videos`, `concepts`
-    and `comparison`.
+    `given` names what the job has: `videos` or `ready features`, and any of `source`, `unlabelled videos`, `concepts`,
+    `text` and `comparison`.
     """
-    idle = list(_idle_prefixes(settings, methods, given))
+    idle = list(_idle_prefixes(settings, list(map(name_of, methods)), given))
     return [
         f"the setting {name} has no effect: {reason}"
         for name in changed_settings(settings)
         if (reason := next((reason for prefix, reason in idle if name.startswith(prefix)), None))
     ]
+
+
+def check_inputs_used(
+    settings: Settings, descriptions: object, has_source: bool, has_unlabeled: bool, has_video: bool
+) -> None:
+    """Refuses descriptions that a built-in method would ignore, and reports sets that it would."""
+    if not isinstance(method := settings.method, str):
+        return
+    if descriptions and not (method == "auto" and settings.auto.names):
+        raise UserError(f"{descriptions}: descriptions have no effect unless the method is auto, with auto.names on")
+    if has_unlabeled and (has_source or not has_video) and method not in ("auto", "amkl", "dtsvm"):
+        log.warning("--unlabeled has no effect: the method %s does not use such videos", method)
+    if has_source and method == "svm_t":
+        log.warning("--source gives only the vocabularies: the method svm_t learns from the target alone")

@@ -1,6 +1,5 @@
 """Builds ConfigDicts: from the defaults, a preset, a file, or text typed on the command line."""
 
-import dataclasses
 import runpy
 import traceback
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from evjax.config.checking import declared, flatten, unknown_setting
+from evjax.config.checking import declared, flatten, nested_values, unknown_setting
 from evjax.config.settings import Settings
 from evjax.errors import UserError, near_match
 
@@ -20,7 +19,7 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 
 def defaults() -> ConfigDict:
     """Every setting at its default, locked so that a misspelt name fails."""
-    return ConfigDict(dataclasses.asdict(Settings()), type_safe=False).lock()
+    return ConfigDict(nested_values(Settings()), type_safe=False).lock()
 
 
 def presets() -> dict[str, str]:

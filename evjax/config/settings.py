@@ -3,15 +3,35 @@
 Layers below `pipeline` are handed these frozen sections, never a ConfigDict.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Protocol, TypeVar
 
 T = TypeVar("T")
 
 
+# Where each method is defined. Nothing is imported until it is used, so that settings can be checked without JAX.
+METHODS = {
+    "svm_t": "evjax.methods.duan.averaged:svm_t",
+    "svm_at": "evjax.methods.duan.averaged:svm_at",
+    "fr": "evjax.methods.duan.averaged:fr",
+    "asvm": "evjax.methods.duan.averaged:asvm",
+    "mkl": "evjax.methods.duan.amkl:mkl",
+    "dtsvm": "evjax.methods.duan.amkl:dtsvm",
+    "amkl": "evjax.methods.duan.amkl:amkl",
+    "auto": "evjax.methods.auto:auto",
+}
+FEATURES: dict[str, str] = {}  # The same for features, filled from the sections of `Settings`.
+_NETWORK = "evjax.features.networks.feature:NetworkFeature"
+
+
 def setting(default: T, meaning: str, **allowed: Any) -> T:
-    """Declares a setting. `allowed` holds any of `choices`, `least`, `above` and `most`."""
+    """Declares a setting. `allowed` holds any of `choices`, `least`, `above`, `most` and `objects_with`."""
     return field(default=default, metadata={"meaning": meaning, **allowed})
+
+
+def feature(section: T, made_by: str) -> T:
+    """Declares a feature: its settings, and the class that is called with its name and those settings."""
+    return field(default=section, metadata={"made_by": made_by})
 
 
 @dataclass(frozen=True)
@@ -27,7 +47,7 @@ class Encoding:
     occupancy: float = setting(0.0, "Share of a Fisher vector given to how full each Gaussian is", least=0, most=1)
 
 
-class LocalFeature(Protocol):
+class LocalSettings(Protocol):
     """What the section of every feature with local descriptors has."""
 
     @property
@@ -71,6 +91,14 @@ class Embedding:
     model: str = setting("", "A name on the Hugging Face hub, or a folder with the same files")
     rate: float = setting(0.5, "Frames embedded a second", above=0, most=30)
     encoding: ClassVar[Encoding] = Encoding("mean")
+    reads_text: ClassVar[bool] = False
+
+
+@dataclass(frozen=True)
+class JointEmbedding(Embedding):
+    """Of a network that embeds text in the same space as frames."""
+
+    reads_text: ClassVar[bool] = True
 
 
 @dataclass(frozen=True)
@@ -80,6 +108,7 @@ class Ready:
         "How ready features are compared; auto takes chi2 for counts and histograms",
         choices=("auto", "chi2", "euclidean"),
     )
+    files: tuple[str, ...] = setting((), "Files of ready features whose ids are the videos' paths, to use beside them")
 
 
 @dataclass(frozen=True)
@@ -99,7 +128,7 @@ class Auto:
     weigh_source: bool = setting(True, "Whether the source counts only as far as the target's labels bear it out")
     clean_labels: bool = setting(True, "Whether source labels that look wrong are mended")
     self_train: bool = setting(True, "Whether unlabelled videos join in, with faint guessed labels")
-    names: bool = setting(True, "Whether the events' names are used, when siglip is a feature")
+    names: bool = setting(True, "Whether the events' names are used, when a feature reads text")
 
 
 @dataclass(frozen=True)
@@ -136,27 +165,24 @@ class ConceptScores:
 @dataclass(frozen=True)
 class Settings:
     seed: int = setting(0, "Seed of every random choice", least=0, most=2**31 - 1)
-    method: str = setting(
-        "auto",
-        "How the classifier is learned",
-        choices=("auto", "amkl", "svm_t", "svm_at", "fr", "asvm", "mkl", "dtsvm"),
-    )
-    features: tuple[str, ...] = setting(
-        ("motion",),
-        "What is extracted from each video",
-        choices=("motion", "sift", "stip", "trajectories", "dinov2", "siglip"),
+    method: Any = setting("auto", "How the classifier is learned", choices=METHODS, objects_with="__call__")
+    features: tuple[Any, ...] = setting(
+        ("motion",), "What is extracted from each video", choices=FEATURES, objects_with="encoder"
     )
     crop_bars: bool = setting(True, "Whether the black bars of a letterboxed video are cut off")
     shard: int = setting(7000, "Most labelled videos that are learned from at once; more are split", least=10)
-    motion: Motion = Motion()
-    sift: Sift = Sift()
-    stip: Stip = Stip()
-    trajectories: Trajectories = Trajectories()
-    dinov2: Embedding = Embedding("facebook/dinov2-small")
-    siglip: Embedding = Embedding("google/siglip-base-patch16-224")
+    motion: Motion = feature(Motion(), "evjax.features.motion.cuboids:MotionFeature")
+    sift: Sift = feature(Sift(), "evjax.features.papers.sift:SiftFeature")
+    stip: Stip = feature(Stip(), "evjax.features.papers.stip:StipFeature")
+    trajectories: Trajectories = feature(Trajectories(), "evjax.features.papers.trajectories:TrajectoryFeature")
+    dinov2: Embedding = feature(Embedding("facebook/dinov2-small"), _NETWORK)
+    siglip: Embedding = feature(JointEmbedding("google/siglip-base-patch16-224"), _NETWORK)
     ready: Ready = Ready()
     pyramid: Pyramid = Pyramid()
     auto: Auto = Auto()
     svm: Svm = Svm()
     amkl: Amkl = Amkl()
     concepts: ConceptScores = ConceptScores()
+
+
+FEATURES |= {each.name: each.metadata["made_by"] for each in fields(Settings) if "made_by" in each.metadata}

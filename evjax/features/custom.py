@@ -100,4 +100,4 @@ class _SlidingExtractor:
         if vectors.ndim != 2 or not np.isfinite(vectors).all():
             raise ValueError(f"the feature {self._feature.name} must give finite numbers, [dim] or [n, dim]")
         middle = (self._count - (len(self._frames) + 1) / 2) / self.view.rate
-        return Descriptors(np.tile(np.float32([middle, 0.5, 0.5]), (len(vectors), 1)), {"vector": vectors})
+        return Descriptors(np.tile(np.array([middle, 0.5, 0.5], np.float32), (len(vectors), 1)), {"vector": vectors})

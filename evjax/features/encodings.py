@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from evjax import ops
-from evjax.config.settings import Encoding, LocalFeature
+from evjax.config.settings import Encoding, LocalSettings
 from evjax.records import Descriptors
 
 VERSION = 1  # Part of the cache key: raise it with any change to vocabularies or encodings.
@@ -22,7 +22,9 @@ Arrays = Mapping[str, jax.Array]
 _jit_lightly = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})
 
 
-class Encoder(NamedTuple):
+class EncodingKind(NamedTuple):
+    """One way to pool descriptors."""
+
     fit: Callable[[np.ndarray, Encoding], tuple[Arrays, jax.Array]]  # From shuffled rows; and whether it converged.
     sums: Callable[[Arrays, jax.Array, jax.Array, int], jax.Array]  # For each volume; they add up over batches.
     normalise: Callable[[Arrays, jax.Array], jax.Array]
@@ -91,23 +93,39 @@ def _unit_length(_: Arrays, sums: jax.Array) -> jax.Array:
     return sums / jnp.maximum(jnp.linalg.norm(sums, axis=-1, keepdims=True), 1e-30)
 
 
-ENCODERS = {
-    "mean": Encoder(lambda x, encoding: ({}, jnp.array(True)), _add_up, _unit_length, lambda encoding: 0, "euclidean"),
-    "words": Encoder(_fit_words, _count_words, _shares, lambda encoding: 40 * encoding.words, "chi2"),
-    "fisher": Encoder(
+def _add_up_and_count(vocabulary: Arrays, x: jax.Array, volume: jax.Array, volumes: int) -> jax.Array:
+    return _add_up(vocabulary, jnp.pad(x, ((0, 0), (0, 1)), constant_values=1), volume, volumes)
+
+
+def _average(_: Arrays, sums: jax.Array) -> jax.Array:
+    return sums[:, :-1] / jnp.maximum(sums[:, -1:], 1)
+
+
+def _unit_sum(_: Arrays, sums: jax.Array) -> jax.Array:
+    return sums / jnp.maximum(sums.sum(-1, keepdims=True), 1e-30)
+
+
+def _fit_nothing(x: np.ndarray, encoding: Encoding) -> tuple[Arrays, jax.Array]:
+    return {}, jnp.array(True)
+
+
+KINDS = {
+    "mean": EncodingKind(_fit_nothing, _add_up, _unit_length, lambda encoding: 0, "euclidean"),
+    "average": EncodingKind(_fit_nothing, _add_up_and_count, _average, lambda encoding: 0, "euclidean"),
+    "histogram": EncodingKind(_fit_nothing, _add_up, _unit_sum, lambda encoding: 0, "chi2"),
+    "words": EncodingKind(_fit_words, _count_words, _shares, lambda encoding: 40 * encoding.words, "chi2"),
+    "fisher": EncodingKind(
         _fit_fisher, _fisher_sums, _fisher_vectors, lambda encoding: 750 * encoding.gaussians, "euclidean"
     ),
 }
-ENCODERS["blocks"] = ENCODERS["words"]._replace(metric="emd")
+KINDS["blocks"] = KINDS["words"]._replace(metric="emd")
 
 
 def fit_vocabulary(sample: Descriptors, encoding: Encoding, seed: int) -> dict[str, np.ndarray]:
     """Arrays named `<part>.<name>`, and `converged`."""
     # Repeating a small sample up to the full size keeps to one shape.
-    rows = np.resize(
-        np.random.default_rng(seed).permutation(len(sample)), ENCODERS[encoding.kind].sample_size(encoding)
-    )
-    fit = ENCODERS[encoding.kind].fit
+    rows = np.resize(np.random.default_rng(seed).permutation(len(sample)), KINDS[encoding.kind].sample_size(encoding))
+    fit = KINDS[encoding.kind].fit
     fits = jax.device_get({part: fit(x[rows].astype(np.float32), encoding) for part, x in sample.parts.items()})
     vocabulary = {f"{part}.{name}": array for part, (arrays, _) in fits.items() for name, array in arrays.items()}
     return vocabulary | {"converged": np.array(all(converged for _, converged in fits.values()))}
@@ -121,7 +139,7 @@ def _of_part(vocabulary: Arrays, part: str) -> Arrays:
 def _sums(vocabulary: Arrays, parts: Arrays, positions: jax.Array, kind: str, level: int) -> Arrays:
     volume = ops.volume_index(positions, level=level)
     return {
-        part: ENCODERS[kind].sums(_of_part(vocabulary, part), x.astype(jnp.float32), volume, 8**level)
+        part: KINDS[kind].sums(_of_part(vocabulary, part), x.astype(jnp.float32), volume, 8**level)
         for part, x in parts.items()
     }
 
@@ -129,7 +147,7 @@ def _sums(vocabulary: Arrays, parts: Arrays, positions: jax.Array, kind: str, le
 @partial(_jit_lightly, static_argnames=("kind", "levels"))
 def _normalise(vocabulary: Arrays, sums: Arrays, kind: str, levels: tuple[int, ...]) -> Arrays:
     return {
-        f"{part}/L{level}": ENCODERS[kind].normalise(_of_part(vocabulary, part), ops.merge_volumes(total, level=level))
+        f"{part}/L{level}": KINDS[kind].normalise(_of_part(vocabulary, part), ops.merge_volumes(total, level=level))
         for part, total in sums.items()
         for level in levels
     }
@@ -150,7 +168,7 @@ def _batches(chunks: Iterable[Descriptors]) -> Iterator[Descriptors]:
 
 
 def encode(
-    chunks: Iterable[Descriptors], duration: float, vocabulary: Arrays, feature: LocalFeature, levels: tuple[int, ...]
+    chunks: Iterable[Descriptors], duration: float, vocabulary: Arrays, feature: LocalSettings, levels: tuple[int, ...]
 ) -> dict[str, np.ndarray]:
     """One clip's encodings, named `<part>/L<level>`, in memory that does not grow with its length."""
     kind = feature.encoding.kind

@@ -15,11 +15,6 @@ _FAR, _WILD = 5, 100  # In radii of the usual range: where a value is held back,
 _SAMPLE = 2000  # Videos on which that range is measured.
 
 
-def _shapes(clip: Clip) -> dict[str, tuple[int, ...]]:
-    """The [volumes, d] of a window's encoding. Along a time axis, a window is the mean of its steps."""
-    return {name: (1 if clip.feature_rate else len(each), each.shape[1]) for name, each in clip.features.items()}
-
-
 class ReadyFeature(Feature):
     """All of a set's arrays, each as one part."""
 
@@ -30,7 +25,7 @@ class ReadyFeature(Feature):
 
     @classmethod
     def like(cls, clip: Clip, settings: Ready) -> Self:
-        return cls(_shapes(clip), settings)
+        return cls(clip.feature_shapes, settings)
 
     @classmethod
     def fitted(cls, vocabulary: Vocabulary, settings: Ready) -> Self:
@@ -38,7 +33,7 @@ class ReadyFeature(Feature):
         return cls({name: mean.shape for name, mean in means.items()}, settings)
 
     def check(self, videos: VideoSet, owner: str) -> None:
-        if not (found := _shapes(videos.clips[0])):
+        if not (found := videos.clips[0].feature_shapes):
             raise UserError(f"{videos.name}: it holds videos, but {owner} has ready features")
         for name, shape in self._shapes.items():
             if name not in found:

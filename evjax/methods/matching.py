@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from evjax import ops
 
@@ -20,15 +19,15 @@ def level_costs(costs: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [np.mean(levels[volumes], 0) for volumes in sorted(levels)]
 
 
-def distances(levels: Sequence[np.ndarray]) -> np.ndarray:
-    """[videos]: the mean over the levels of the cost of the best matching."""
-    return np.mean([ops.assignment_cost(cost) for cost in levels], 0)
+def nearest(costs: Sequence[np.ndarray], count: int) -> list[tuple[int, float, tuple[int, ...], tuple[float, ...]]]:
+    """The `count` videos with the least mean cost over the levels, from costs as for `level_costs`.
 
-
-def partners(cost: np.ndarray) -> np.ndarray:
-    """The volume that each of the query's is matched to. Where it makes no difference, a volume stays in place.
-
-    >>> partners(np.array([[5.0, 1, 5], [1, 5, 5], [5, 5, 5]])).tolist(), partners(np.zeros((2, 2))).tolist()
-    ([1, 0, 2], [0, 1])
+    Each has its index, its distance, the volume that each of the query's was matched to, and the cost of each match.
     """
-    return linear_sum_assignment(cost - 1e-6 * np.eye(len(cost)))[1]
+    levels = level_costs(costs)
+    distances = np.mean([ops.assignment_cost(cost) for cost in levels], 0)
+    rows = np.argsort(distances, kind="stable")[:count]
+    partners = np.asarray(ops.assignment(levels[-1][rows]).permutation)
+    paid = np.take_along_axis(levels[-1][rows], partners[:, :, None], 2)[:, :, 0]
+    matches = (map(tuple, each.tolist()) for each in (partners, paid))
+    return list(zip(rows.tolist(), distances[rows].tolist(), *matches, strict=True))

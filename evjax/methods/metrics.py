@@ -1,7 +1,11 @@
-"""Precision-recall curves, and a confidence interval for their mean area."""
+"""How good predictions are: average precision, its curve and its confidence interval, and accuracy."""
 
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
+
+from evjax import ops
+from evjax.methods.padding import pad
+from evjax.records import BACKGROUND, Evaluation, Predictions
 
 _POINTS = 100  # Most that a curve keeps.
 _BLOCKS = 100  # Most that the jackknife leaves out in turn. More groups than this share blocks.
@@ -19,6 +23,31 @@ def _retrieved(scores: np.ndarray, shown: np.ndarray, blocks: np.ndarray) -> tup
     cells, size = ranks * width + blocks, (len(thresholds) + 1) * width
     found, retrieved = (np.bincount(each, minlength=size).reshape(-1, width) for each in (cells[shown], cells))
     return found.cumsum(0)[ranks[shown]], retrieved.cumsum(0)[ranks[shown]]
+
+
+def average_precisions(scores: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    """The average precision of each event, or NaN if no video shows it.
+
+    Shapes: [videos, events], [events, videos] bool -> [events]. Ranks carry float64 scores through the float32 op.
+    """
+    ranks = np.array([np.unique(column, return_inverse=True)[1] for column in scores.T], np.float32)
+    return np.asarray(ops.average_precision(pad(ranks + 1), pad(shown)))
+
+
+def measure(predictions: Predictions, groups: np.ndarray) -> Evaluation:
+    """The figures of predictions for labelled clips."""
+    clips, events, predicted = predictions.clips, predictions.events, predictions.labels
+    relevant = np.array([[event in clip.labels for clip in clips] for event in events])
+    precisions = average_precisions(predictions.scores, relevant)
+    ap = {event: float(value) for event, value, shown in zip(events, precisions, relevant, strict=True) if shown.any()}
+    # A video of several events counts under the predicted one when that is among them.
+    truths = [label if label in clip.labels else clip.labels[0] for clip, label in zip(clips, predicted, strict=True)]
+    classes = (*events, *{BACKGROUND} & {*truths, *predicted})
+    confusion = np.zeros((len(classes), len(classes)), int)
+    np.add.at(confusion, (list(map(classes.index, truths)), list(map(classes.index, predicted))), 1)
+    accuracy = float(np.trace(confusion) / len(clips))
+    interval = map_interval(predictions.scores, relevant, groups)
+    return Evaluation(predictions, float(np.mean(list(ap.values()))), accuracy, ap, classes, confusion, interval)
 
 
 def precision_recall(scores: np.ndarray, shown: np.ndarray) -> np.ndarray:

@@ -1,12 +1,29 @@
 """Windows' scores to segments, and to the evidence for a prediction."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from evjax.records import BACKGROUND, Segment
 
 _EVIDENCE = 3  # Concepts.
+
+
+class WindowScores(NamedTuple):
+    """The scores of one video's windows."""
+
+    spans: np.ndarray  # [windows, 2], in seconds from the start of the file.
+    scores: np.ndarray  # [windows, names], from 0 to 1.
+    is_empty: np.ndarray  # [windows] bool: no feature found anything there.
+
+
+def timeline(windows: WindowScores, names: Sequence[str], overlap: bool, have_gaps: bool) -> tuple[Segment, ...]:
+    """What happens when. Names may `overlap` in time, and may `have_gaps` in which none is likely."""
+    spans, scores, is_empty = windows
+    is_best, is_likely = np.arange(len(names)) == scores.argmax(1, keepdims=True), scores > 0.5
+    active = (is_best & (is_likely | (not have_gaps))) | (is_likely & overlap)
+    return tuple(segments(spans, scores * ~is_empty[:, None], active & ~is_empty[:, None], names))
 
 
 def segments(spans: np.ndarray, scores: np.ndarray, active: np.ndarray, names: Sequence[str]) -> list[Segment]:

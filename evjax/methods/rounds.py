@@ -81,7 +81,7 @@ def split_target(
 
     def draw() -> Round:
         for attempt in range(_ATTEMPTS):
-            # Videos of different groups teach more, but may use up the groups.
+            # Videos of different groups fit_source more, but may use up the groups.
             chosen = _choose(shown, groups, shots, 1 if attempt < _ATTEMPTS // 2 else shots, rng)
             tested = ~np.isin(groups, groups[chosen])
             short = shown.any(1) & ((shown[:, chosen].sum(1) < shots) | ~shown[:, tested].any(1))
@@ -125,7 +125,7 @@ def draw_rounds(study: Study, shots: int = 3, rounds: int = 5, seed: int = 0) ->
 
 
 def run_round(study: Study, split: Round, config: ConfigDict | Settings) -> tuple[np.ndarray, Fit]:
-    """Learns as `train` does, and returns the test videos' scores [test, events]. The method sees none of their labels."""
+    """Learns as `train` does, and returns the test videos' scores [test, events]. Their labels are never seen."""
     settings = to_settings(config)
 
     def problem_of(rows: np.ndarray) -> Problem:

@@ -1,10 +1,10 @@
 """Applies a fitted classifier."""
 
 import numpy as np
+from scipy import special
 
 from evjax.methods.padding import pad
 from evjax.ops.learning.kernels import kernel_scores
-from evjax.ops.learning.metrics import average_precision
 from evjax.records import Classifier
 
 _BATCH = 64  # Every batch has one shape, so it compiles once, and a video's score cannot depend on its company.
@@ -26,34 +26,21 @@ def decision_values(classifier: Classifier, distances: np.ndarray) -> np.ndarray
     return scores
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
-    powers = np.exp(logits - logits.max(-1, keepdims=True))
-    return powers / powers.sum(-1, keepdims=True)
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logits))
-
-
 def event_scores(outputs: np.ndarray, link: str, events: int) -> np.ndarray:
     """[videos, events]: probabilities or, for margins, the outputs. In float64, so that sure videos do not tie at 1."""
     if link == "margin":
         return outputs
-    return (softmax if link == "softmax" else sigmoid)(outputs.astype(float))[:, :events]
+    return (special.softmax(outputs.astype(float), -1) if link == "softmax" else special.expit(outputs.astype(float)))[
+        :, :events
+    ]
 
 
 def as_chances(scores: np.ndarray, link: str) -> np.ndarray:
     """Event scores between 0 and 1. For margins this is only a squashing, not a calibration."""
-    return sigmoid(2 * scores) if link == "margin" else scores
+    return special.expit(2 * scores) if link == "margin" else scores
 
 
 def likeliest(scores: np.ndarray, link: str, knows_background: bool) -> np.ndarray:
     """Each video's event, or one past the last for `background`, which only a model that saw examples can name."""
     none = {"margin": 0, "sigmoid": 0.5, "softmax": 1 - scores.sum(1)}[link]
     return np.where(knows_background & (scores.max(1) <= none), scores.shape[1], scores.argmax(1))
-
-
-def average_precisions(scores: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    """[videos, events], [events, videos] bool -> [events]. Ranks carry float64 scores through the float32 op."""
-    ranks = np.array([np.unique(column, return_inverse=True)[1] for column in scores.T], np.float32)
-    return np.asarray(average_precision(pad(ranks + 1), pad(shown)))

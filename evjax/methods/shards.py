@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evjax.records import Classifier, Fit
+from evjax.records import Classifier, Fit, FitDetails
 
 
 def deal(labels: np.ndarray, is_target: np.ndarray, size: int, seed: int) -> list[np.ndarray]:
@@ -34,11 +34,9 @@ def deal(labels: np.ndarray, is_target: np.ndarray, size: int, seed: int) -> lis
     return [np.sort(np.concatenate(shares)) for shares in shards]
 
 
-def mean_fit(fits: Sequence[Fit], videos: Sequence[np.ndarray], total: int) -> Fit:
-    """Each fit was learned on those of the `total` videos. Random shards nearly agree on widths, so they share them."""
-    if len(fits) == 1:
-        return fits[0]
-    first = fits[0].classifier
+def mean_fit(fits: Sequence[Fit], videos: Sequence[np.ndarray]) -> Fit:
+    """The mean of fits that were each learned on those videos. Random shards nearly agree on widths, so share them."""
+    first, total = fits[0].classifier, 1 + max(rows.max() for rows in videos)
     widths: dict[tuple[int, int], list[float]] = defaultdict(list)
     coef: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros((len(first.bias), total), np.float32))
     for fit, rows in zip(fits, videos, strict=True):
@@ -53,6 +51,9 @@ def mean_fit(fits: Sequence[Fit], videos: Sequence[np.ndarray], total: int) -> F
     return Fit(
         Classifier(first.channel[kernel], family, gamma, np.array(list(coef.values())), bias, first.link),
         tuple(dict.fromkeys(line for fit in fits for line in fit.warnings)),
-        {name: np.mean([fit.details[name] for fit in fits], 0) for name in fits[0].details},
+        FitDetails(
+            **{name: np.mean([getattr(fit.details, name) for fit in fits], 0) for name in fits[0].details.arrays()}
+        ),
         np.mean(mixings, 0) if mixings else None,
+        all(fit.rejects_source for fit in fits),
     )

@@ -4,14 +4,18 @@ import numpy as np
 
 from evjax import ops
 from evjax.methods.padding import pad
+from evjax.methods.scoring import as_chances
 from evjax.records import Classifier
 
 _NOISE = 0.1
 
 
-def doubts(chances: np.ndarray, exclusive: bool) -> np.ndarray:
-    """For each video, the probability that its predicted labels are wrong. `chances` is [videos, classes]."""
-    return 1 - (chances.max(1) if exclusive else np.maximum(chances, 1 - chances).prod(1))
+def doubts(scores: np.ndarray, link: str) -> np.ndarray:
+    """For each video, the probability that its predicted labels are wrong. `scores` is [videos, events]."""
+    chances = as_chances(scores, link)
+    if link == "softmax":
+        return 1 - np.maximum(chances.max(1), 1 - chances.sum(1))
+    return 1 - np.maximum(chances, 1 - chances).prod(1)
 
 
 def most_informative(distances: np.ndarray, doubt: np.ndarray, classifier: Classifier, count: int) -> list[int]:

@@ -3,13 +3,13 @@
 import base64
 from typing import Any
 
-import cv2
+import imageio.v3 as iio
 import jinja2
 import numpy as np
 
 from evjax.records import clock
 
-_PALE, _DEEP = np.array([250, 246, 243]), np.array([150, 75, 20])  # Blue, green and red.
+_PALE, _DEEP = np.array([243, 246, 250]), np.array([20, 75, 150])
 _TALLEST = 600  # Rows of a heat map.
 
 
@@ -20,7 +20,8 @@ def _data_url(content: bytes, kind: str) -> str:
 def _heat_map(shares: np.ndarray) -> str:
     """A pixel for each value from 0 to 1."""
     shown = shares[:: -(-len(shares) // _TALLEST), :, None].clip(0, 1)
-    return _data_url(cv2.imencode(".png", (_PALE + shown * (_DEEP - _PALE)).astype(np.uint8))[1].tobytes(), "png")
+    picture = (_PALE + shown * (_DEEP - _PALE)).astype(np.uint8)
+    return _data_url(iio.imwrite("<bytes>", picture, plugin="pillow", extension=".png"), "png")
 
 
 def _steps(curve: np.ndarray) -> str:

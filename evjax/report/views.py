@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evjax.records import Filmstrip, Verdict
+from evjax.records import Filmstrip, Prediction
 
 
 class Card(NamedTuple):
-    verdict: Verdict
+    prediction: Prediction
     score: float
     film: Filmstrip | None = None
 

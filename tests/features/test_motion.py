@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from evjax.config.settings import Motion
-from evjax.features.motion.histograms import block_means, hof, hog
 from evjax.features.motion.cuboids import MotionExtractor
+from evjax.features.motion.histograms import block_means, hof, hog
 from evjax.records import Descriptors
 from tests.scenes import scene
 

@@ -5,9 +5,9 @@ import pytest
 from scipy import ndimage
 
 from evjax.config.settings import Stip
-from evjax.features.papers import harris3d
 from evjax.features.motion.flow import Flow
 from evjax.features.motion.histograms import hof, hog, root_normalised
+from evjax.features.papers import harris3d
 from evjax.features.papers.stip import MOST_POINTS, StipExtractor
 from evjax.records import Descriptors
 from tests.scenes import scene, texture

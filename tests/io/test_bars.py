@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
+from evjax.io.video import VideoReader
 from evjax.io.video.bars import find_bars
 from evjax.io.video.pictures import NO_BARS
-from evjax.io.video import VideoReader
 from tests.scenes import scene, write_scenes
 
 

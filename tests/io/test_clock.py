@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from evjax.errors import UnreadableVideo
-from evjax.io.video.bars import find_bars
 from evjax.io.video import VideoReader, View, probe
+from evjax.io.video.bars import find_bars
 from tests.io.test_video import clock, encode, pattern
 
 STREAMS = [("a.ts", "libx264"), ("a.ts", "mpeg2video"), ("a.mpg", "mpeg2video")]

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from evjax.errors import UserError
-from evjax.io.sets.labels import unify_labels
 from evjax.io.sets import read_joined, read_set
+from evjax.io.sets.labels import unify_labels
 from evjax.records import BACKGROUND, Clip, VideoSet
 
 

@@ -29,7 +29,7 @@ def test_outputs_that_cannot_be_written_are_refused_early(tmp_path):
     given.touch()
     for path, cause in [(tmp_path, "is a folder"), (given, "is an input"), (given / "x", "is not a folder")]:
         with pytest.raises(evjax.UserError, match=cause):
-            Outputs.at(path, MODEL, [given])
+            Outputs([(path, MODEL)], [given])
 
 
 @pytest.mark.parametrize(

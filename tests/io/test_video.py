@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 from evjax.errors import UnreadableVideo
-from evjax.io.video import containers
+from evjax.io.video import VideoReader, View, containers, probe, write_video
 from evjax.io.video.decoding import Decoder
-from evjax.io.video import VideoReader, View, probe, write_video
 
 
 def pattern(number):

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from evjax import methods
+from evjax.methods.auto import label_beliefs
 from evjax.config.settings import Auto, Settings
-from evjax.methods.scoring import average_precisions, likeliest
+from evjax.methods.metrics import average_precisions
+from evjax.methods.rounds import Study, run_round
+from evjax.methods.scoring import likeliest
 from evjax.methods.suggestion import most_informative
-from evjax.methods.rounds import Round, Study, run_round
-from evjax.records import Problem
+from evjax.records import Problem, Round
 
 SOURCE, OWN, TESTS = 120, 12, 120
 SPLIT = Round(np.arange(SOURCE + OWN), np.arange(SOURCE + OWN, SOURCE + OWN + TESTS))
@@ -44,7 +45,7 @@ def test_a_good_source_helps_and_the_telling_feature_gets_the_weight():
     studies = list(map(study, SEEDS))
     assert mean_map(studies) > mean_map(studies, ALONE) + 0.05
     assert mean_map(studies) > mean_map(studies, weigh_features=False) + 0.01
-    assert run_round(studies[0], SPLIT, Settings())[1].details["channel_weights"][0] > 0.8
+    assert run_round(studies[0], SPLIT, Settings())[1].details.channel_weights[0] > 0.8
 
 
 @pytest.mark.parametrize("wrong", [np.random.default_rng(0).permutation(CLASSES[:SOURCE]), (CLASSES[:SOURCE] + 1) % 4])
@@ -91,7 +92,7 @@ def test_distances_that_give_an_indefinite_kernel_or_none_at_all():
 def test_wrong_source_labels_are_found_with_their_true_class():
     given = np.where(np.arange(SOURCE) % 5 == 0, (CLASSES[:SOURCE] + 2) % 4, CLASSES[:SOURCE])
     videos = relabelled(study(0, gap=4), given).of_videos(SPLIT.labelled)
-    beliefs = methods.label_beliefs(Problem(videos.distances, videos.labels, videos.is_target, videos.groups))[:SOURCE]
+    beliefs = label_beliefs(Problem(videos.distances, videos.labels, videos.is_target, videos.groups))[:SOURCE]
     assert np.mean(np.argsort(beliefs[np.arange(SOURCE), given])[:24] % 5 == 0) > 0.9
     assert np.mean(beliefs.argmax(1) == CLASSES[:SOURCE]) > 0.88  # The labels have 0.8.
 

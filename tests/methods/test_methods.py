@@ -6,13 +6,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from evjax import methods
-from evjax.config.settings import Amkl, Settings, Svm
+from evjax.config.settings import METHODS, Amkl, Settings, Svm
 from experiments.references import amkl as reference
 from experiments.references import conic
 from experiments.references.problems import two_domains
 
 PUBLISHED = Svm(c=1.0)  # The cost that the references use.
-every_method = pytest.mark.parametrize("method", methods.METHODS)
+every_method = pytest.mark.parametrize("method", METHODS)
 
 
 def problem(source=45, target=9, unlabelled=10):
@@ -24,11 +24,6 @@ def scores(problem, method):
     fit = methods.fit(problem, Settings(method=method, svm=PUBLISHED))
     assert fit.warnings == ()
     return methods.decision_values(fit.classifier, problem.distances)
-
-
-def test_every_method_can_be_chosen():
-    (method,) = (field for field in fields(Settings) if field.name == "method")
-    assert set(methods.METHODS) <= set(method.metadata["choices"])
 
 
 @pytest.mark.parametrize(
@@ -48,9 +43,9 @@ def test_the_published_step_scores_as_the_float64_reference_does(method, priors,
     expected = reference.amkl(made.distances, made.labels, is_source, theta, priors if method == "amkl" else "none")
     found = methods.decision_values(fit.classifier, made.distances)
     np.testing.assert_allclose(found.T, [event.scores for event in expected], atol=5e-3)
-    np.testing.assert_allclose(fit.details["kernel_weights"], [event.kernel_weights for event in expected], atol=1e-3)
+    np.testing.assert_allclose(fit.details.kernel_weights, [event.kernel_weights for event in expected], atol=1e-3)
     if method == "amkl":
-        np.testing.assert_allclose(fit.details["prior_weights"], [event.prior_weights for event in expected], atol=2e-3)
+        np.testing.assert_allclose(fit.details.prior_weights, [event.prior_weights for event in expected], atol=2e-3)
 
 
 def test_svm_at_is_the_mean_of_libsvm_on_both_domains():
@@ -85,7 +80,7 @@ def test_asvm_adds_the_primal_correction_to_libsvm_on_the_source():
 def test_learned_weights_reach_the_conic_optimum_and_give_libsvms_scores(method, solver):
     made = problem()
     fit = methods.fit(made, Settings(method=method, svm=PUBLISHED, amkl=Amkl(solver=solver)))
-    bank, y, weights = reference.bank(made.distances, 54), made.labels[0], fit.details["kernel_weights"][0]
+    bank, y, weights = reference.bank(made.distances, 54), made.labels[0], fit.details.kernel_weights[0]
     h = reference.mismatch(bank, np.arange(64) < 45) * (method == "dtsvm")
     kernel = np.tensordot(weights, bank[:, :, :54], 1)
     svm = reference.libsvm(kernel[:54], y)
@@ -106,7 +101,7 @@ def test_learns_with_no_source(method):
     np.testing.assert_array_equal(scores(made, method)[:9].argmax(1), made.labels.argmax(0))
 
 
-@pytest.mark.parametrize("method", [name for name in methods.METHODS if name != "svm_t"])
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "svm_t"])
 def test_an_event_of_the_source_alone_is_learned_from_it(method):
     made = problem()
     made.labels[0, made.is_target] = -1
@@ -176,7 +171,7 @@ def test_the_baselines_share_the_compilations_of_amkl(caplog):
     assert caplog.text.count("Finished XLA compilation") == 1
 
 
-@pytest.mark.parametrize("method", [name for name in methods.METHODS if name != "auto"])  # It fits no SVM.
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "auto"])  # It fits no SVM.
 def test_warns_when_the_svms_run_out_of_steps(method):
     warnings = methods.fit(problem(), Settings(method=method, svm=Svm(max_steps=1))).warnings
     assert "SVMs did not converge" in warnings[0]

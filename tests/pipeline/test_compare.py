@@ -6,8 +6,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import evjax
-from evjax.methods import METHODS
-from evjax.methods.rounds import draw_rounds, label_matrix
+from evjax.config.settings import METHODS
+from evjax.methods.rounds import label_matrix, split_target
 
 EVENTS = ("a", "b", "c")
 
@@ -78,7 +78,7 @@ def test_compare_writes_every_method(files, tmp_path):
 @pytest.mark.parametrize("groups", [np.arange(60), np.arange(60) // 6, np.arange(60) % 12, np.arange(60) % 6])
 def test_rounds_label_enough_and_keep_groups_apart(groups):
     labels = label_matrix([[EVENTS[video % 3]] for video in range(60)], EVENTS)
-    rounds = draw_rounds(labels, groups, EVENTS, shots=3, rounds=4, seed=0)
+    rounds = split_target(labels, groups, EVENTS, shots=3, rounds=4, seed=0)
     assert len({tuple(each.labelled) for each in rounds}) > 1
     for labelled, test in rounds:
         assert (labels[:, labelled] > 0).sum(1).tolist() == [3, 3, 3]

@@ -92,7 +92,7 @@ def test_annotated_videos_are_scored_out_of_sample(routines, config):
     )
     model = evjax.train(routines.train, concepts=lone, config=config)
     # Only video 0 has this concept, so the detector that scores it has never seen one.
-    assert model.details["concept_scores"][0, model.concepts.names.index("unique")] < 0.3
+    assert model.concepts.training_scores[0, model.concepts.names.index("unique")] < 0.3
 
 
 def test_annotation_without_times(routines, config):
@@ -136,7 +136,7 @@ def test_a_span_just_past_the_end_is_clamped(model, routines, config):
     again = evjax.train(
         routines.train, concepts=write_list(routines.folder / "late.csv", "path,concept,start,end", rows), config=config
     )
-    np.testing.assert_array_equal(again.details["concept_scores"], model.details["concept_scores"])
+    np.testing.assert_array_equal(again.concepts.training_scores, model.concepts.training_scores)
 
 
 def test_the_preset_asks_for_concepts(routines):
@@ -155,7 +155,9 @@ def test_concept_scores_that_the_user_brings(tmp_path, small_config, denoise):
     model = evjax.train(
         tmp_path / "s.npz", concepts=write_list(tmp_path / "c.csv", "path,concept", rows), config=config
     )
-    before, after = (np.linalg.norm(model.details[name] - truth) for name in ("concept_scores", "recovered_scores"))
+    before, after = (
+        np.linalg.norm(each - truth) for each in (model.concepts.training_scores, model.concepts.recovered_scores)
+    )
     assert (after < 0.95 * before) == (denoise != "none")
     assert evjax.evaluate(model, tmp_path / "s.npz").map > 0.9
 

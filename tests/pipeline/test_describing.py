@@ -10,9 +10,10 @@ from evjax.features.motion.cuboids import MotionExtractor
 from evjax.io.storage.archive import ArchiveWriter
 from evjax.io.storage.cache import Cache, Entry
 from evjax.io.video.pictures import Display
-from evjax.pipeline.stages.descriptors import describe, locate
 from evjax.pipeline.outputs.previews import Shot, _take
+from evjax.pipeline.stages.descriptors import extract_descriptors
 from evjax.records import Clip, Descriptors
+from tests.commands import identify
 from tests.io.test_frame_folders import write_folder
 from tests.io.test_video import clock, encode, pattern
 
@@ -25,15 +26,15 @@ def cache(tmp_path):
 
 
 def located(path, cache, **fields):
-    return locate(Clip(path.name, path, **fields), SETTINGS, cache)
+    return identify(Clip(path.name, path, **fields), SETTINGS, cache)
 
 
 def test_a_gap_costs_few_frames_and_descriptors_keep_the_players_times(tmp_path, cache, monkeypatch):
     path = encode(tmp_path / "a.mp4", map(pattern, range(100)), stamps=[*range(50), *range(45_000, 45_050)])
     pushed, push = [], MotionExtractor.push
     monkeypatch.setattr(MotionExtractor, "push", lambda self, frame: pushed.append(1) or push(self, frame))
-    video = describe(located(path, cache), SETTINGS)
-    times = Descriptors.join(list(video.chunks("motion"))).positions[:, 0]
+    video = extract_descriptors(located(path, cache), SETTINGS)
+    times = Descriptors.join(list(video.descriptors("motion"))).positions[:, 0]
     assert len(pushed) < 80 and video.duration == pytest.approx(1802)
     assert video.warning == "a gap in its timestamps: no new frame from 2.0 s to 1800.0 s"
     before, after = times < 2.5, (times > 1799.5) & (times < 1802)
@@ -49,7 +50,7 @@ def test_a_failure_inside_a_video_names_that_video(tmp_path, cache, monkeypatch,
     path = encode(tmp_path / "a.mp4", map(pattern, range(5)))
     monkeypatch.setattr(*where, fail)
     with pytest.raises(UnreadableVideo) as caught:
-        describe(located(path, cache), SETTINGS)
+        extract_descriptors(located(path, cache), SETTINGS)
     assert caught.value.path == path and "\n" not in str(caught.value) and not list(cache.files())
 
 
@@ -59,7 +60,7 @@ def test_a_full_disk_is_not_blamed_on_the_video(tmp_path, cache, monkeypatch):
 
     monkeypatch.setattr(ArchiveWriter, "add", fail)
     with pytest.raises(UserError, match="cannot be written") as caught:
-        describe(located(encode(tmp_path / "a.mp4", map(pattern, range(5))), cache), SETTINGS)
+        extract_descriptors(located(encode(tmp_path / "a.mp4", map(pattern, range(5))), cache), SETTINGS)
     assert not isinstance(caught.value, UnreadableVideo)
 
 
@@ -73,11 +74,11 @@ def test_a_folder_is_known_by_its_pictures_their_order_and_its_rate(tmp_path, ca
 
 def test_a_folder_that_changes_during_the_run_is_refused(tmp_path, cache):
     folder = write_folder(tmp_path / "a", map(pattern, range(10)))
-    assert describe(located(folder, cache, fps=5), SETTINGS).duration == pytest.approx(2)
+    assert extract_descriptors(located(folder, cache, fps=5), SETTINGS).duration == pytest.approx(2)
     video = located(folder, cache)
     iio.imwrite(folder / "img_3.png", np.zeros((64, 96, 3), np.uint8))
     with pytest.raises(UnreadableVideo, match="changed during the run"):
-        describe(video, SETTINGS)
+        extract_descriptors(video, SETTINGS)
 
 
 def test_a_preview_of_a_folder_shows_its_span(tmp_path):

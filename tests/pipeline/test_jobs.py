@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import tracemalloc
+from pathlib import Path
 
 import jax
 import loky
@@ -15,9 +16,10 @@ import evjax
 from evjax import ops
 from evjax.config.settings import Pyramid, Settings
 from evjax.io.storage.cache import Cache
-from evjax.pipeline.stages.descriptors import describe, locate
+from evjax.pipeline.stages.descriptors import extract_descriptors
 from evjax.pipeline.stages.distances import all_distances
 from evjax.records import Clip
+from tests.commands import identify
 from tests.scenes import MOVES, scene, write_scenes, write_set
 
 
@@ -65,7 +67,7 @@ def test_a_second_run_decodes_nothing(model_file, sets, small_config, monkeypatc
 
 def test_the_cache_follows_content_and_settings(tmp_path):
     def entry(path, settings=Settings(), **span):  # noqa: B008
-        return locate(Clip("", path, **span), settings, Cache(tmp_path)).entries["motion"]
+        return identify(Clip("", path, **span), settings, Cache(tmp_path)).entries["motion"]
 
     first = write_scenes(tmp_path / "a.mp4", scene((2, 0)))
     before = entry(first)
@@ -77,10 +79,10 @@ def test_the_cache_follows_content_and_settings(tmp_path):
 
 
 def test_a_video_that_changes_while_it_waits_is_not_cached_as_its_old_self(tmp_path):
-    located = locate(Clip("", write_scenes(tmp_path / "a.mp4", scene((2, 0)))), Settings(), Cache(tmp_path))
+    located = identify(Clip("", write_scenes(tmp_path / "a.mp4", scene((2, 0)))), Settings(), Cache(tmp_path))
     write_scenes(tmp_path / "a.mp4", scene((0, 2)))
     with pytest.raises(evjax.UserError, match="changed during the run"):
-        describe(located, Settings())
+        extract_descriptors(located, Settings())
     assert not list(tmp_path.rglob("*.zip"))
 
 
@@ -138,7 +140,7 @@ def test_an_unreadable_source_video_is_skipped_and_counted(sets, small_config, t
     (source / "rise" / "broken.mp4").write_text("not a video")
     model = evjax.train(sets.target, source, config=small_config())
     assert len(model.videos) == 21
-    assert any("broken.mp4" in line for line in model.warnings)
+    assert [(Path(each.path).name, each.cause[:11]) for each in model.skipped] == [("broken.mp4", "not a video")]
 
 
 def test_a_solver_that_stops_early_is_reported(sets, small_config, caplog):
@@ -160,7 +162,7 @@ def test_memory_does_not_grow_with_a_videos_length(tmp_path, small_config):
     for frames in (350, 1050):
         path = write_scenes(tmp_path / f"{frames}.mp4", scene((2, 0), frames=frames))
         tracemalloc.start()
-        describe(locate(Clip("", path), settings, Cache(tmp_path)), settings)
+        extract_descriptors(identify(Clip("", path), settings, Cache(tmp_path)), settings)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]

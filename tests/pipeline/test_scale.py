@@ -68,7 +68,7 @@ import jax, numpy as np
 import evjax
 from evjax.config.settings import Pyramid
 from evjax.ops import sharding
-from evjax.pipeline.stages.distances import Ruler
+from evjax.pipeline.stages.distances import SupportDistances
 
 target, source, tests = sys.argv[1:]
 found, used = {}, []
@@ -79,7 +79,7 @@ for method in ("amkl", "asvm"):
     config.method = method
     found[method] = evjax.predict(evjax.train(target, source, config=config, cache=cache), tests).scores.tolist()
 sets = {"a": [np.random.default_rng(n).random((1, 1 + n % 2, 5), "f4") for n in range(70)]}
-found["emd"] = Ruler(sets, {"a": "emd"}, Pyramid())(sets, same=True).tolist()
+found["emd"] = SupportDistances(sets, {"a": "emd"}, Pyramid())(sets, same=True).tolist()
 print(json.dumps([found, sorted(set(used))]))
 """
 

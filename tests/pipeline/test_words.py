@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import evjax
-from evjax.io.video import write_video
 from evjax.features.networks import embedding
+from evjax.io.video import write_video
 
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 
@@ -26,7 +26,7 @@ class ColourNetwork:
 
 @pytest.fixture(autouse=True)
 def colour_network(monkeypatch):
-    monkeypatch.setattr(embedding, "network", ColourNetwork)
+    monkeypatch.setattr(embedding, "open_network", ColourNetwork)
 
 
 def write_colours(path, *colours, seed=0):
@@ -81,7 +81,7 @@ def test_other_weights_and_misplaced_words_are_refused(own, config, tmp_path, mo
         evjax.train(own, descriptions=tmp_path / "words.csv", config=config)
     with pytest.raises(evjax.UserError, match="--config best"):
         evjax.train(own, descriptions=tmp_path / "words.csv")
-    monkeypatch.setattr(embedding, "network", lambda location, revision: ColourNetwork(f"{location} 2", revision))
+    monkeypatch.setattr(embedding, "open_network", lambda location, revision: ColourNetwork(f"{location} 2", revision))
     with pytest.raises(evjax.UserError, match="not the weights"):
         evjax.predict(model, own)
 
@@ -94,7 +94,7 @@ def test_descriptions_are_refused_where_they_would_be_ignored(own, config, tmp_p
 
 def test_a_model_asks_for_its_own_revision_or_follows_a_moved_folder(own, config, monkeypatch):
     model, asked = evjax.train(own, config=config), set()
-    monkeypatch.setattr(embedding, "network", lambda *place: asked.add(place) or ColourNetwork(*place))
+    monkeypatch.setattr(embedding, "open_network", lambda *place: asked.add(place) or ColourNetwork(*place))
     moved = evjax.predict(model, own, overrides={"dinov2.model": "/moved/dinov2-small"})
     assert asked == {("/moved/dinov2-small", ""), ("google/siglip-base-patch16-224", "first")}
     np.testing.assert_array_equal(moved.scores, evjax.predict(model, own).scores)

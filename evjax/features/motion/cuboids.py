@@ -6,6 +6,7 @@ from collections import deque
 import numpy as np
 
 from evjax.config.settings import Motion
+from evjax.features.local import LocalFeature
 from evjax.features.motion.exposure import Exposure
 from evjax.features.motion.flow import FLOW_STEP, Flow, without_camera
 from evjax.features.motion.histograms import (
@@ -42,6 +43,14 @@ _RIGHTWARDS = np.array([1, 1, 0, -1, -1, -1, 0, 1, 0], np.float32)  # By bin of 
 
 def _joined(pieces: list[Descriptors]) -> Descriptors | None:
     return Descriptors.join(pieces) if pieces else None
+
+
+class MotionFeature(LocalFeature):
+    settings: Motion
+    version = 2
+
+    def extractor(self) -> "MotionExtractor":
+        return MotionExtractor(self.settings)
 
 
 class MotionExtractor:

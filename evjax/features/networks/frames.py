@@ -36,7 +36,7 @@ class FrameExtractor:
         return Descriptors(np.array([[middle, 0.5, 0.5]], np.float32), parts)
 
 
-def spread(times: np.ndarray, seconds: np.ndarray, embeddings: np.ndarray) -> Descriptors:
+def tile_embeddings(times: np.ndarray, seconds: np.ndarray, embeddings: np.ndarray) -> Descriptors:
     """Each frame's embedding at points all over its stretch, so that every volume and window there has it."""
     grid = (np.indices((_STEPS,) * 3).reshape(3, -1).T + 0.5) / _STEPS
     positions = np.tile(grid, (len(times), 1, 1))

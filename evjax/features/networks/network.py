@@ -1,7 +1,6 @@
-"""Embeddings of frames and phrases from DINOv2 and SigLIP."""
+"""Embeddings of frames and phrases from a pretrained network."""
 
 import math
-import string
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -17,16 +16,11 @@ from evjax.io.storage.checkpoints import Checkpoint
 from evjax.ops import tiling
 from evjax.ops.networks.transformer import Affine, Encoder, encode_tokens, patch_tokens
 
-# As in transformers. The model's tokenizer.json alone would keep `/`, `<`, `>` and SentencePiece's mark for a space.
-_NO_PUNCTUATION = str.maketrans("\u2581", " ", string.punctuation)
-_END_OF_TEXT = "</s>"
-
 _STREAMS = 2  # Inputs under way at once on a CPU, so that one's products fill the cores that another leaves idle.
-_SCRATCH_BYTES = 2**24
 
 
 class Network:
-    """A DINOv2 or SigLIP model, by its hub name or its folder. Each tower is loaded when it is first used.
+    """A pretrained model, by its hub name or its folder. Each tower is loaded when it is first used.
 
     Each input goes through on its own, so that one shape is compiled and no result depends on its company.
     """
@@ -43,12 +37,12 @@ class Network:
     @cached_property
     def fingerprint(self) -> str:
         """Identifies the model by its content, wherever it is kept."""
-        towers.family(self._checkpoint)  # Refuses an unknown model before its weights are downloaded.
+        towers.architecture(self._checkpoint)  # Refuses an unknown model before its weights are downloaded.
         return self._checkpoint.fingerprint()
 
     @property
     def has_text(self) -> bool:
-        return towers.family(self._checkpoint) == "siglip"
+        return hasattr(towers.architecture(self._checkpoint), "load_text")
 
     @cached_property
     def logit_scale(self) -> float:
@@ -66,42 +60,32 @@ class Network:
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """n phrases -> float32 [n, d], of unit length, in the space of the frames."""
-        words, positions, encoder, style = self._text
+        _, words, positions, encoder, style = self._text
         return _embed_each(
             lambda ids: encode_tokens(words[ids] + positions, encoder, style, -1), map(self.token_ids, texts), encoder
         )
 
     def token_ids(self, text: str) -> list[int]:
         """A phrase's tokens, cut or padded to the length that the model was trained on."""
-        length = len(self._text.positions)
-        plain = text.lower().translate(_NO_PUNCTUATION)
-        ids = list(self._tokenizer.encode(plain, add_special_tokens=False).ids)[: length - 1]
-        return ids + [self._tokenizer.token_to_id(_END_OF_TEXT)] * (length - len(ids))
+        return self._text.token_ids(text)
 
     @property
     def _text_checkpoint(self) -> Checkpoint:
         if not self.has_text:
-            raise UserError(f"{self.location}: has no text tower; use a model such as google/siglip-base-patch16-224")
+            raise UserError(f"{self.location}: has no text tower, so it cannot read names or phrases")
         return self._checkpoint
 
     @cached_property
     def _vision(self) -> towers.VisionTower:
-        return towers.load_vision(self._checkpoint)
+        return towers.architecture(self._checkpoint).load_vision(self._checkpoint)
 
     @cached_property
     def _text(self) -> towers.TextTower:
-        return towers.load_text(self._text_checkpoint)
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        return self._text_checkpoint.tokenizer()
+        return towers.architecture(self._checkpoint).load_text(self._text_checkpoint)
 
 
 def _embed_each(embed: Callable[[Any], jax.Array], inputs: Iterable[Any], encoder: Encoder) -> np.ndarray:
     if tiling.on_cpu():
-        # Until glibc has seen a block this large freed, it hands each layer's scratch memory back to the system,
-        # and the next layer spends a tenth of its time on page faults.
-        np.empty(_SCRATCH_BYTES, np.uint8)
         with ThreadPoolExecutor(_STREAMS) as streams:
             embeddings = list(streams.map(lambda item: embed(item).block_until_ready(), inputs))
     else:

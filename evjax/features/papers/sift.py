@@ -4,11 +4,20 @@ import cv2
 import numpy as np
 
 from evjax.config.settings import Sift
+from evjax.features.local import LocalFeature
 from evjax.io.video import View
 from evjax.records import Descriptors
 
 MOST_KEYPOINTS = 500  # In one frame.
 _DIM = 128
+
+
+class SiftFeature(LocalFeature):
+    settings: Sift
+    version = 1
+
+    def extractor(self) -> "SiftExtractor":
+        return SiftExtractor(self.settings)
 
 
 class SiftExtractor:

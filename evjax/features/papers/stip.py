@@ -5,9 +5,10 @@ from collections import deque
 import numpy as np
 
 from evjax.config.settings import Stip
+from evjax.features.local import LocalFeature
 from evjax.features.motion.flow import FLOW_STEP, Flow
-from evjax.features.papers.harris3d import TAUS, Harris3D, Points
 from evjax.features.motion.histograms import BINS, crop_to_cells, hof, hog, root_normalised
+from evjax.features.papers.harris3d import TAUS, Harris3D, Points
 from evjax.io.video import View
 from evjax.records import Descriptors
 
@@ -17,6 +18,14 @@ _SPACE_EDGES = np.array([-9, -3, 3, 9])  # Of the 3 x 3 x 2 cells, in sigmas fro
 _TIME_EDGES = np.array([-9, 0, 9])  # In taus.
 _LOOKAHEAD = round(_TIME_EDGES[-1] * float(TAUS.max()))  # Steps.
 _CELLS, _PLANES = 3 * 3 * 2, 2 * BINS + 1
+
+
+class StipFeature(LocalFeature):
+    settings: Stip
+    version = 1
+
+    def extractor(self) -> "StipExtractor":
+        return StipExtractor(self.settings)
 
 
 class StipExtractor:

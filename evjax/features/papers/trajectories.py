@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from evjax.config.settings import Trajectories
+from evjax.features.local import LocalFeature
 from evjax.features.motion.flow import FLOW_STEP, Flow, without_camera
 from evjax.features.motion.histograms import (
     BINS,
@@ -41,6 +42,14 @@ class _Tracks:
     path: list[np.ndarray] = field(default_factory=list)
     steps: list[np.ndarray] = field(default_factory=list)  # For each frame, [2, n], apart from the camera's.
     blocks: list[np.ndarray] = field(default_factory=list)  # For each frame, [n, 4, planes].
+
+
+class TrajectoryFeature(LocalFeature):
+    settings: Trajectories
+    version = 2
+
+    def extractor(self) -> "TrajectoryExtractor":
+        return TrajectoryExtractor(self.settings)
 
 
 class TrajectoryExtractor:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evjax.errors import UserError, near_match
-from evjax.io.sets.labels import speller
 from evjax.io.paths import Locator, normal_form
+from evjax.io.sets.labels import speller
 from evjax.io.sets.tables import read_table, read_text
 from evjax.io.sets.times import check_span
 from evjax.records import Clip, Mention

@@ -23,7 +23,8 @@ def attach_ready(sets: Sequence[VideoSet], files: Sequence[str]) -> list[VideoSe
             raise UserError(f"{file}: the setting ready.files takes .npz files")
         locators = Locator(Path(file).parent), Locator(Path())
         for row in read_set(file, labels=False).clips:
-            for key in {normal_form(row.name), *(locator.locate(row.name)[0] for locator in locators)}:
+            keys: set[Path | str] = {normal_form(row.name), *(locator.locate(row.name)[0] for locator in locators)}
+            for key in keys:
                 rows.setdefault(key, []).append(row)
 
     def attached(videos: VideoSet) -> VideoSet:

@@ -101,4 +101,7 @@ def _ready_clips(locator: Locator, written: str) -> dict[str, Clip]:
 def _ready_clip(row: Row, clips: dict[str, Clip]) -> Clip:
     if (clip := clips.get(normal_form(written := row.cells["path"]))) is None:
         raise row.error(f"{row.cells['features']} has no id {written!r}{near_match(written, clips)}")
-    return clip
+    start, end = row.span()
+    if (start or end) and not clip.feature_rate:
+        raise row.error(f"{row.cells['features']} has no time axis, so its rows can have no span")
+    return replace(clip, start=start, end=end)

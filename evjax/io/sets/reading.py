@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from evjax.errors import UserError, and_more, log
+from evjax.io.paths import FRAME_RATE, Locator, has_video_extension
 from evjax.io.sets.folders import FolderContents, check_names_events, walk
 from evjax.io.sets.labels import unify_labels
 from evjax.io.sets.lists import Listed, read_list
-from evjax.io.paths import FRAME_RATE, Locator, has_video_extension
 from evjax.io.sets.ready import read_ready
 from evjax.records import Clip, VideoSet
 
@@ -71,17 +71,13 @@ def read_joined(
     if len(sets) == 1:
         return sets[0]
     for each in sets[1:]:
-        if _shapes(each) != _shapes(sets[0]):
+        if each.clips[0].feature_shapes != sets[0].clips[0].feature_shapes:
             raise UserError(f"{each.name}: it cannot be joined with {sets[0].name}, as their ready features differ")
     parts = tuple(each.name for each in sets)
     clips, _ = _merge(Listed(clip, True) for each in sets for clip in each.clips)
     empty = tuple(folder for each in sets for folder in each.empty_folders)
     concepts = next((each.concept_names for each in sets if each.concept_names), ())
     return unify_labels([VideoSet(" + ".join(parts), clips, empty, concepts, parts)])[0]
-
-
-def _shapes(videos: VideoSet) -> dict[str, tuple[int, ...]]:
-    return {name: array.shape for name, array in videos.clips[0].features.items()}
 
 
 def _checked_contents(name: str, folder: Path, labels: bool, most: int) -> FolderContents:
@@ -122,7 +118,7 @@ def _merge(entries: Iterable[Listed]) -> tuple[tuple[Clip, ...], list[Listed]]:
     missing: dict[Path, Listed] = {}
     for entry in entries:
         clip = entry.clip
-        key = (str(clip.path), clip.name if clip.features else "", clip.start, clip.end)
+        key = (str(clip.path), "" if clip.has_video else clip.name, clip.start, clip.end)
         if (first := clips.setdefault(key, clip)) is not clip:
             if first.group and clip.group and first.group != clip.group:
                 raise entry.error(f"{clip.name} is in group {clip.group!r} here, but in {first.group!r} above")

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from evjax.errors import UserError
+from evjax.io.paths import normal_form
+from evjax.io.sets.times import parse_time
 from evjax.io.storage.archive import DAMAGE, Archive, Oversized
 from evjax.io.storage.cache import digest
-from evjax.io.paths import normal_form
 from evjax.records import Clip, VideoSet
 
 _PREFIX = "features_"
+_COLUMNS = ("id", "group", "length")
 MAX_NUMBERS = 2**24  # For one video, over all its features.
 MAX_HELD = 2**31  # Numbers in a labelled set, which is held in memory.
 MAX_CHARACTERS = 4096  # Of an id, a label or a group.
@@ -39,7 +41,7 @@ def read_ready(path: Path, name: str, *, labels: bool, most: int) -> VideoSet:
     Without `labels`, the features stay in the file, and are read as the clips are gone through.
     """
     with _opened(path, name) as archive:
-        columns = [key for key in archive if key in ("id", "group", "concepts") or (labels and key == "label")]
+        columns = [key for key in archive if key in (*_COLUMNS, "concepts", "rate") or (labels and key == "label")]
         features = sorted(key for key in archive if key.startswith(_PREFIX))
         layouts = {key: archive.layout(key) for key in (*features, *columns)}
         count = _checked_count(name, layouts, features, most)
@@ -53,9 +55,10 @@ def read_ready(path: Path, name: str, *, labels: bool, most: int) -> VideoSet:
     concepts = tuple(texts.pop("concepts", ()))
     if concepts and layouts.get(f"{_PREFIX}concepts", [(0,)])[0][-1] != len(set(concepts)):
         raise UserError(f"{name}: concepts must hold one distinct name for each column of {_PREFIX}concepts")
-    texts = {key: texts.get(key) or [""] * count for key in ("id", "group", "label")}
-    clips = _Clips(path, name, features, texts, min(max(_NUMBERS // width, 1), _ROWS))
-    return VideoSet(name, tuple(clips) if labels else clips, concept_names=concepts)
+    rate = _checked_rate(name, texts, [layouts[key][0] for key in features])
+    texts = {key: texts.get(key) or [""] * count for key in (*_COLUMNS, "label")}
+    clips = _Clips(path, name, features, texts, min(max(_NUMBERS // width, 1), _ROWS), rate)
+    return VideoSet(name, tuple(clips) if labels else clips, concept_names=concepts, is_streamed=not labels)
 
 
 def _checked_count(
@@ -71,7 +74,9 @@ def _checked_count(
             raise UserError(f"{name}: {key} must be numbers, [n, d] or [n, volumes, d], not {dtype} of shape {shape}")
         if key not in features and dtype.itemsize > 4 * MAX_CHARACTERS:
             raise UserError(f"{name}: {key} holds text past the limit of {MAX_CHARACTERS:,} characters")
-        if key != "concepts" and (shape[:1] != rows or (key not in features and np.prod(shape) != rows[0])):
+        if key not in ("concepts", "rate") and (
+            shape[:1] != rows or (key not in features and np.prod(shape) != rows[0])
+        ):
             raise UserError(f"{name}: {key} has the shape {shape}, but there are {rows[0]} videos")
     if not rows[0]:
         raise UserError(f"{name}: it holds no videos")
@@ -80,13 +85,35 @@ def _checked_count(
     return rows[0]
 
 
+def _checked_rate(name: str, texts: Mapping[str, list[str]], shapes: Sequence[tuple[int, ...]]) -> float:
+    """The steps a second of the features' time axis, or 0 if they have none."""
+    if "rate" not in texts:
+        if "length" in texts and any(len(shape) == 3 for shape in shapes):
+            raise UserError(f"{name}: length counts the steps of a time axis, so it needs rate, the steps a second")
+        return 0.0
+    if len(rates := set(map(parse_time, texts["rate"]))) != 1 or not (rate := rates.pop()):
+        raise UserError(f"{name}: rate must be one number above 0, the steps a second")
+    if not (steps := [shape[1] for shape in shapes if len(shape) == 3]) or len(set(steps)) > 1:
+        raise UserError(f"{name}: with rate, the features must be [n, steps, d], all with the same steps")
+    if not all(length.isdigit() and 0 < int(length) <= steps[0] for length in texts.get("length", ())):
+        raise UserError(f"{name}: each length must be a whole number of steps, from 1 to {steps[0]}")
+    return rate
+
+
 class _Clips(Sequence[Clip]):
     def __init__(
-        self, path: Path, name: str, features: Sequence[str], texts: Mapping[str, list[str]], block_rows: int
+        self,
+        path: Path,
+        name: str,
+        features: Sequence[str],
+        texts: Mapping[str, list[str]],
+        block_rows: int,
+        rate: float,
     ) -> None:
         self._path, self._name, self._features, self._block_rows = path, name, features, block_rows
         self._ids = [given or str(row) for row, given in enumerate(texts["id"])]
         self._groups, self._labels = list(map(normal_form, texts["group"])), texts["label"]
+        self._rate, self._lengths = rate, texts["length"]
         self._later_rows: dict[str, list[int]] = {}  # Of the ids that repeat.
         seen: set[str] = set()
         for row, video in enumerate(self._ids):
@@ -113,7 +140,15 @@ class _Clips(Sequence[Clip]):
             if len(rows) > 1:
                 contents[video] = digest(features)
             labels, groups = (tuple(filter(None, map(each.__getitem__, rows))) for each in (self._labels, self._groups))
-            yield Clip(video, self._path, labels, groups[-1] if groups else "", features=features)
+            yield Clip(
+                video,
+                self._path,
+                labels,
+                groups[-1] if groups else "",
+                features=features,
+                has_video=False,
+                feature_rate=self._rate,
+            )
 
     def _rows(self) -> Iterator[dict[str, np.ndarray]]:
         names = [key.removeprefix(_PREFIX) for key in self._features]
@@ -123,13 +158,16 @@ class _Clips(Sequence[Clip]):
                 volumes = [self._volumes(*each, first) for each in zip(self._features, arrays, strict=True)]
                 yield from (dict(zip(names, row, strict=True)) for row in zip(*volumes, strict=True))
 
-    def _volumes(self, key: str, block: np.ndarray, first: int) -> np.ndarray:
-        block = block if block.ndim == 3 else block[:, None]
-        unusable = ~(abs(block.astype(float)) < 1e15).all(axis=(1, 2))  # Squares must fit float32 too.
-        if unusable.any():
-            row = first + unusable.argmax()
-            raise UserError(f"{self._name}: {key} holds NaN, infinity or a number past 1e15, first in row {row}")
-        return block.astype(np.float32, copy=False)
+    def _volumes(self, key: str, block: np.ndarray, first: int) -> list[np.ndarray]:
+        """Each row as [volumes or steps, d], without the padding past its length."""
+        block, lengths = block if block.ndim == 3 else block[:, None], self._lengths[first : first + len(block)]
+        rows = [
+            row[: int(length) if self._rate and length else None] for row, length in zip(block, lengths, strict=True)
+        ]
+        for number, row in enumerate(rows, first):
+            if not -1e15 < float(row.min()) <= float(row.max()) < 1e15:  # Squares must fit float32 too.
+                raise UserError(f"{self._name}: {key} holds NaN, infinity or a number past 1e15, first in row {number}")
+        return [row.astype(np.float32, copy=False) for row in rows]
 
 
 def _texts(array: np.ndarray) -> list[str]:

@@ -11,7 +11,7 @@ from evjax.errors import UserError
 from evjax.io.storage.archive import DAMAGE, Archive, ArchiveWriter
 from evjax.io.storage.atomic import replacing
 from evjax.io.storage.outputs import OutputKind, check_output
-from evjax.records import Classifier, Concepts, Model, Scorer, TrainingVideo
+from evjax.records import Classifier, Concepts, FitDetails, Model, Scorer, SkippedVideo, TrainingVideo
 
 FORMAT = "evjax-model"
 FORMAT_VERSION = 3
@@ -25,7 +25,7 @@ def _is_model(path: Path) -> bool:
 MODEL = OutputKind("a model", _is_model)
 
 
-def save_model(model: Model, path: str | Path) -> None:
+def save(model: Model, path: str | Path) -> None:
     """Writes a model to one file. It replaces an earlier model atomically, and no other kind of file."""
     check_output(Path(path), MODEL)
     with replacing(Path(path)) as file, ArchiveWriter(file) as writer:
@@ -51,6 +51,12 @@ def save_model(model: Model, path: str | Path) -> None:
                 "linear": store(f"{folder}/linear", value.linear),
             }
 
+        def stored_concepts(value: Concepts) -> dict[str, Any]:
+            arrays = {name: array for name, array in vars(value).items() if isinstance(array, np.ndarray)}
+            plain = {name: each for name, each in vars(value).items() if name not in arrays}
+            detectors = value.detectors and scorer("detectors", value.detectors)
+            return plain | {"detectors": detectors, "arrays": store("concepts", arrays)}
+
         concepts = model.concepts
         header = {
             "format": FORMAT,
@@ -59,16 +65,16 @@ def save_model(model: Model, path: str | Path) -> None:
             "events": model.events,
             "vocabularies": {name: store(f"vocabularies/{name}", each) for name, each in model.vocabularies.items()},
             "scorer": scorer("scorer", model.scorer),
-            "concepts": concepts
-            and vars(concepts) | {"detectors": concepts.detectors and scorer("detectors", concepts.detectors)},
+            "concepts": concepts and stored_concepts(concepts),
             "videos": [dataclasses.asdict(video) for video in model.videos],
-            "details": store("details", model.details),
+            "details": store("details", model.details.arrays()),
             "warnings": model.warnings,
+            "skipped": model.skipped,
         }
         writer.add_header(header)
 
 
-def load_model(path: str | Path) -> Model:
+def load(path: str | Path) -> Model:
     """Reads a model that `evjax train` or `evjax.save` wrote."""
     if not Path(path).is_file():
         raise UserError(f"{path}: {'not a model file' if Path(path).exists() else 'no such model file'}")
@@ -81,6 +87,20 @@ def load_model(path: str | Path) -> Model:
         raise UserError(f"{path}: not an evjax model, or a damaged one") from None
 
 
+def _migrate(header: dict[str, Any]) -> None:
+    """Brings the header of an earlier format up to this one."""
+    if header["version"] < 2:  # Such a model learned from videos with their bars.
+        header["settings"]["crop_bars"] = False
+    if header["version"] < 3:  # It kept skipped videos among its warnings, and concepts' arrays among its details.
+        lines = [line for line in header["warnings"] if line.startswith("skipped ")]
+        header["skipped"] = [line.removeprefix("skipped ").split(": ", 1) for line in lines]
+        header["warnings"] = [line for line in header["warnings"] if not line.startswith("skipped ")]
+        if header["concepts"]:
+            names = {"training_scores": "concept_scores", "profiles": "concept_profiles"}
+            names |= {name: name for name in ("recovered_scores", "recovery_weights")}
+            header["concepts"]["arrays"] = {new: header["details"].pop(old) for new, old in names.items()}
+
+
 def _read(archive: Archive, path: str | Path) -> Model:
     header = archive.header()
     if header["format"] != FORMAT:
@@ -90,8 +110,7 @@ def _read(archive: Archive, path: str | Path) -> Model:
             f"{path}: saved in model format {header['version']}, newer than this evjax reads; upgrade evjax"
         )
 
-    if header["version"] == 1:  # It had no such setting, and learned from videos with their bars.
-        header["settings"]["crop_bars"] = False
+    _migrate(header)
 
     def arrays(members: Mapping[str, str]) -> dict[str, np.ndarray]:
         return {name: archive[member] for name, member in members.items()}
@@ -107,7 +126,8 @@ def _read(archive: Archive, path: str | Path) -> Model:
 
     if concepts := header["concepts"]:
         detectors = concepts["detectors"] and scorer(concepts["detectors"])
-        concepts = Concepts(**concepts | {"names": tuple(concepts["names"]), "detectors": detectors})
+        learned = arrays(concepts.pop("arrays"))
+        concepts = Concepts(**concepts | learned | {"names": tuple(concepts["names"]), "detectors": detectors})
     return Model(
         settings=header["settings"],
         events=tuple(header["events"]),
@@ -115,6 +135,7 @@ def _read(archive: Archive, path: str | Path) -> Model:
         scorer=scorer(header["scorer"]),
         concepts=concepts,
         videos=tuple(TrainingVideo(**video | {"labels": tuple(video["labels"])}) for video in header["videos"]),
-        details=arrays(header["details"]),
+        details=FitDetails(**arrays(header["details"])),
         warnings=tuple(header["warnings"]),
+        skipped=tuple(map(SkippedVideo._make, header["skipped"])),
     )

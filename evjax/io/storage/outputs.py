@@ -112,16 +112,9 @@ class Outputs:
         self._check()
 
     @classmethod
-    def at(cls, path: str | Path | None, kind: OutputKind, inputs: Iterable[Path] = ()) -> "Outputs":
+    def at(cls, path: str | Path | None, kind: OutputKind) -> "Outputs":
         """One file, or none."""
-        return cls([] if path is None else [(Path(path), kind)], inputs)
-
-    @classmethod
-    def within(
-        cls, folder: str | Path | None, kinds: Mapping[str, OutputKind], inputs: Iterable[Path] = ()
-    ) -> "Outputs":
-        """Files of these names in a folder, or none."""
-        return cls([] if folder is None else [(Path(folder, name), kind) for name, kind in kinds.items()], inputs)
+        return cls([] if path is None else [(Path(path), kind)])
 
     def __bool__(self) -> bool:
         return bool(self._kinds)

@@ -11,9 +11,8 @@ import numpy as np
 from imageio.plugins.pillow import PillowPlugin
 
 from evjax.errors import UnreadableVideo
-from evjax.io.video import containers
-from evjax.io.video import watchdog
 from evjax.io.paths import FRAME_RATE, numbered_frames
+from evjax.io.video import containers, watchdog
 from evjax.io.video.timing import IsWanted, TimedFrame
 
 

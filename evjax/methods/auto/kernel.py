@@ -36,14 +36,14 @@ def _is_euclidean(distances: np.ndarray) -> bool:
 
 
 def _merit(kernel: np.ndarray, problem: Problem, y: np.ndarray) -> float:
-    source, own = np.flatnonzero(~problem.is_target), np.flatnonzero(problem.is_target)
+    source, target_rows = np.flatnonzero(~problem.is_target), np.flatnonzero(problem.is_target)
     skill = 0.0
     if len(judges := source[:: max(-(-len(source) // _JUDGES), 1)]):
         groups, targets = problem.groups[judges], y[judges] - y[judges].mean(0)
         noisy = with_noise(kernel[np.ix_(judges, judges)], groups, _TRIAL_NOISE)
         skill = ridge.skill(ridge.held_out(noisy, targets, groups), targets)
-    near, targets = kernel[np.ix_(own, own)], y[own] - y[own].mean(0)
-    apart = problem.groups[own, None] != problem.groups[own]
+    near, targets = kernel[np.ix_(target_rows, target_rows)], y[target_rows] - y[target_rows].mean(0)
+    apart = problem.groups[target_rows, None] != problem.groups[target_rows]
     alignment = ridge.correlation(
         (near - near.mean(0) - near.mean(1, keepdims=True))[apart], (targets @ targets.T)[apart]
     )

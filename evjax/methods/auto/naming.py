@@ -1,9 +1,9 @@
 """How much the events' names should count beside the kernel."""
 
 import numpy as np
+from scipy.special import softmax
 
 from evjax.methods.auto import ridge
-from evjax.methods.scoring import softmax
 
 _WEIGHTS = np.array([0, *np.geomspace(0.005, 0.5, 15)])
 _SCEPTICISM = 5.0  # The log-odds, beforehand, of no weight against any one other.

@@ -38,6 +38,6 @@ def skill(held_out: np.ndarray, targets: np.ndarray) -> float:
     return max(correlation(held_out, targets) - 2 / np.sqrt(len(targets) * max(targets.shape[1] - 1, 1)), 0)
 
 
-def spread(scores: np.ndarray) -> float:
+def score_std(scores: np.ndarray) -> float:
     """The standard deviation of [videos, classes] scores about each class's mean."""
     return float(np.sqrt(scores.var(0).mean())) + 1e-9

@@ -4,10 +4,10 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from evjax.methods.auto import ridge
 from evjax.methods.auto.naming import name_evidence, name_weight
-from evjax.methods.scoring import softmax
 
 _NOISES = (0.05, 0.3, 2.0, 50.0)  # The last all but ignores the labels.
 _GROUP_NOISE = 1.0  # Shared by a group, whose videos are usually all right or all wrong.
@@ -15,7 +15,7 @@ _SHARPNESSES = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4)
 _ERROR_RATES = (0.02, 0.1, 0.2, 0.3, 0.4)
 
 
-class Taught(NamedTuple):
+class SourceFit(NamedTuple):
     noisy_kernel: np.ndarray  # [source, source]
     residuals: np.ndarray  # [source, classes]: the centred labels, less what the names explain.
     name_weight: float
@@ -30,21 +30,21 @@ def with_noise(kernel: np.ndarray, groups: np.ndarray, noise: float) -> np.ndarr
     return kernel + 1 + shared + noise * np.eye(len(kernel), dtype=np.float32)
 
 
-def teach(
+def fit_source(
     kernel: np.ndarray, y: np.ndarray, names: np.ndarray, groups: np.ndarray, noises: tuple[float, ...] = _NOISES
-) -> Taught:
+) -> SourceFit:
     """Takes the noise with which the labels `y` [source, classes] are best predicted from other groups."""
     targets = y - y.mean(0)
 
-    def trial(noise: float) -> Taught:
+    def trial(noise: float) -> SourceFit:
         noisy = with_noise(kernel, groups, noise)
         from_labels, from_names = np.split(ridge.held_out(noisy, np.hstack([targets, names]), groups), 2, axis=1)
         novel = names - from_names  # What the names know that the kernel does not.
         evidence = name_evidence(from_labels, novel, targets, videos=1)
         weight = name_weight(len(np.unique(groups)) * evidence) * bool(names.any())
-        return Taught(noisy, targets - weight * names, weight, evidence, from_labels + weight * novel)
+        return SourceFit(noisy, targets - weight * names, weight, evidence, from_labels + weight * novel)
 
-    return min(map(trial, noises), key=lambda taught: np.mean((taught.held_out - targets) ** 2))
+    return min(map(trial, noises), key=lambda source_fit: np.mean((source_fit.held_out - targets) ** 2))
 
 
 def true_classes(y: np.ndarray, held_out: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -57,10 +57,10 @@ def true_classes(y: np.ndarray, held_out: np.ndarray, groups: np.ndarray) -> np.
     pooled = np.zeros((pool.max() + 1, y.shape[1]))
     np.add.at(pooled, pool, held_out)
     scores = (held_out + 2 * (pooled / np.bincount(pool)[:, None])[pool]) / 3
-    scores, prior = scores / ridge.spread(scores), np.log(y.mean(0) + 1e-3)
+    scores, prior = scores / ridge.score_std(scores), np.log(y.mean(0) + 1e-3)
 
     def joint(sharpness: float, rate: float) -> np.ndarray:
-        return softmax(sharpness * scores + prior) * np.where(y > 0, 1 - rate, rate / (y.shape[1] - 1))
+        return softmax(sharpness * scores + prior, -1) * np.where(y > 0, 1 - rate, rate / (y.shape[1] - 1))
 
     def belief(guess: tuple[float, float]) -> float:
         return np.log(joint(*guess).sum(1)).sum() + 2 * np.log(guess[1]) + 6 * np.log1p(-guess[1])

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.special import softmax
 
 from evjax.methods.auto import ridge
-from evjax.methods.scoring import softmax
 
 _NOISES = {0.05: 0, 0.3: 5, 1.0: 8, 3.0: 11}  # Of a target label, with the log-odds against each beforehand.
 _GUESS_NOISE = 2.0  # Of the label guessed for an unlabelled video.
@@ -34,8 +34,8 @@ class Setting(NamedTuple):
 def _log_likelihood(setting: Setting, targets: np.ndarray, transfer: float, name_weight: float, noise: float) -> float:
     """Of the target's labels, at the scale that suits them best."""
     n, classes = targets.shape
-    own = Setting(setting.kernel[:n, :n], setting.scores[:n], setting.explained[:n, :n], setting.names[:n])
-    mean, covariance = own.prior(transfer, name_weight)
+    target_rows = Setting(setting.kernel[:n, :n], setting.scores[:n], setting.explained[:n, :n], setting.names[:n])
+    mean, covariance = target_rows.prior(transfer, name_weight)
     root = np.linalg.cholesky(covariance.astype(float) + noise * np.eye(n))
     misfit = np.sum(solve_triangular(root, targets - mean, lower=True) ** 2)
     return -max(classes - 1, 1) * (n / 2 * np.log(misfit + 1e-12) + np.log(root.diagonal()).sum())
@@ -63,8 +63,8 @@ def correction(
     coef[:n] = ridge.solve(noisy[:n, :n], targets - mean[:n])
     for _ in range(_GUESS_ROUNDS if guess else 0):
         scores = mean[n:] + covariance[n:] @ coef
-        scores /= ridge.spread(scores)
-        guesses = softmax(scores) if exclusive else np.tanh(scores / 2) / 2
+        scores /= ridge.score_std(scores)
+        guesses = softmax(scores, -1) if exclusive else np.tanh(scores / 2) / 2
         # Centring the guesses assumes nothing of how common each class is.
         coef = ridge.solve(noisy, np.vstack([targets, guesses - guesses.mean(0)]) - mean)
     return coef
@@ -74,13 +74,15 @@ def held_out(mean: np.ndarray, covariance: np.ndarray, targets: np.ndarray, nois
     """Each labelled video's scores from the others."""
     n, errors = len(targets), targets - mean[: len(targets)]
     # Leaving a video out makes its class rarer, which the bias would hold against it. The last term undoes that.
-    others = ridge.held_out(covariance[:n, :n] + noise * np.eye(n), errors, np.arange(n))
-    return mean[:n] + others + (errors - errors.mean(0)) / max(n - 1, 1)
+    source_rows = ridge.held_out(covariance[:n, :n] + noise * np.eye(n), errors, np.arange(n))
+    return mean[:n] + source_rows + (errors - errors.mean(0)) / max(n - 1, 1)
 
 
 def sharpness(scores: np.ndarray, y: np.ndarray, offsets: np.ndarray, exclusive: bool) -> float:
     """The factor that turns held-out scores of unit spread into log-odds, held near the usual one by a prior."""
-    logits = _SHARPNESSES[:, None, None] * scores / ridge.spread(scores) + offsets
-    losses = -y * np.log(softmax(logits) + 1e-12) if exclusive else np.logaddexp(0, np.where(y > 0, -logits, logits))
+    logits = _SHARPNESSES[:, None, None] * scores / ridge.score_std(scores) + offsets
+    losses = (
+        -y * np.log(softmax(logits, -1) + 1e-12) if exclusive else np.logaddexp(0, np.where(y > 0, -logits, logits))
+    )
     belief = -losses.sum((1, 2)) - 0.5 * (np.log(_SHARPNESSES / _USUAL_SHARPNESS) / _SHARPNESS_DOUBT) ** 2
     return float(np.exp(softmax(belief) @ np.log(_SHARPNESSES)))

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from scipy.special import expit, softmax
 
 from evjax import ops
 from evjax.config.settings import Settings
-from evjax.methods.padding import pad
 from evjax.methods.duan.results import svm_warnings
-from evjax.methods.scoring import as_chances, event_scores, sigmoid, softmax
+from evjax.methods.padding import pad
+from evjax.methods.scoring import as_chances, event_scores
 from evjax.ops.sharding import over_devices
 from evjax.records import Classifier, Mention
 
@@ -120,7 +121,7 @@ def guess_labels(outputs: np.ndarray, recovered: np.ndarray, exclusive: bool) ->
     """
     presence = recovered.clip(0) + _FAINT
     odds = _smoothed(outputs) + _TRUST * np.log(presence / presence.max())
-    chances = (softmax if exclusive else sigmoid)(odds).T
+    chances = (softmax(odds, -1) if exclusive else expit(odds)).T
     return np.select([chances > _FOR, chances < _AGAINST], [1, -1], 0).astype(np.float32)
 
 

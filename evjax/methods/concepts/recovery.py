@@ -8,8 +8,9 @@ import numpy as np
 
 from evjax import ops
 from evjax.config.settings import Settings
-from evjax.methods.duan.averaged import svm_at
 from evjax.methods.concepts.folds import group_folds
+from evjax.methods.duan.averaged import svm_at
+from evjax.methods.metrics import average_precisions
 from evjax.methods.padding import bucket, pad
 from evjax.methods.scoring import decision_values
 from evjax.records import Problem
@@ -19,7 +20,7 @@ from evjax.records import Problem
 _SPARSITIES = (1.0, 2.0)
 _PULLS = (16.0, 4.0)
 _FOLDS = 4
-_MOST_JUDGES = 2000  # Videos on which the weights are chosen.
+_MOST_VALIDATED = 2000  # Videos on which the weights are chosen.
 
 
 class ScoredVideos(NamedTuple):
@@ -91,7 +92,7 @@ def _held_out_map(videos: ScoredVideos, weights: tuple[float, float], settings: 
         distances = np.asarray(ops.euclidean_distances(pad(as_feature(scores).T).T))[None, : len(fold), : len(fold)]
         fit = svm_at(Problem(distances, labels, np.ones(len(fold), bool), videos.groups), settings)
         decisions[:, held] = decision_values(fit.classifier, distances[:, held]).T
-    return float(np.nanmean(ops.average_precision(decisions, videos.labels > 0)))
+    return float(np.nanmean(average_precisions(decisions.T, videos.labels > 0)))
 
 
 def choose_weights(videos: ScoredVideos, settings: Settings) -> tuple[float, float] | None:
@@ -103,7 +104,7 @@ def choose_weights(videos: ScoredVideos, settings: Settings) -> tuple[float, flo
     pulls = ((concepts.pull,) if concepts.pull else _PULLS) if is_constrained else (0.0,)
     candidates = list(itertools.product((concepts.sparsity,) if concepts.sparsity else _SPARSITIES, pulls))
     if len(candidates) > 1:
-        rows = np.sort(np.random.default_rng(settings.seed).permutation(len(videos.groups))[:_MOST_JUDGES])
+        rows = np.sort(np.random.default_rng(settings.seed).permutation(len(videos.groups))[:_MOST_VALIDATED])
         videos = ScoredVideos(videos.scores[rows], videos.presence[rows], videos.labels[:, rows], videos.groups[rows])
         candidates.sort(key=lambda weights: -round(_held_out_map(videos, weights, settings), 4))
     return candidates[0]

@@ -6,15 +6,15 @@ import jax
 import numpy as np
 
 from evjax.config.settings import Settings
-from evjax.methods.padding import TrainingSet, pad, training_set
 from evjax.methods.duan.results import bank_classifier, svm_warnings
+from evjax.methods.padding import TrainingSet, pad, training_set
 from evjax.ops.learning.amkl import Prelearned, fit_amkl, prelearn
 from evjax.ops.learning.amkl_exact import fit_amkl_exact
 from evjax.ops.learning.amkl_objective import Amkl
 from evjax.ops.learning.kernels import bank_size, domain_mismatch, kernel_widths
-from evjax.ops.sharding import over_devices
 from evjax.ops.learning.svm import Svms
-from evjax.records import Fit, Problem
+from evjax.ops.sharding import over_devices
+from evjax.records import Fit, FitDetails, Problem
 
 # Each solver, and its steps to one of `amkl.max_steps`: an exact step is one SVM, a published one a whole line search.
 _SOLVERS = {"published": (fit_amkl, 1), "exact": (fit_amkl_exact, 20)}
@@ -44,7 +44,7 @@ def amkl(problem: Problem, settings: Settings) -> Fit:
     return Fit(
         fit.classifier,
         (*svm_warnings("prelearned SVMs", prelearned.converged), *fit.warnings),
-        {**fit.details, "prior_weights": np.asarray(learned.prior_weights)},
+        replace(fit.details, prior_weights=np.asarray(learned.prior_weights)),
     )
 
 
@@ -131,5 +131,5 @@ def _as_fit(
         warnings += (
             f"The kernel weights had not settled for {unsettled} of {len(learned.bias)} events; raise amkl.max_steps",
         )
-    details = {name: getattr(learned, name) for name in ("kernel_weights", "objective", "steps")}
+    details = FitDetails(**{name: getattr(learned, name) for name in ("kernel_weights", "objective", "steps")})
     return Fit(bank_classifier(problem, gamma, coef, learned.bias + prior_bias), warnings, details)

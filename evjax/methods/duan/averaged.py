@@ -6,11 +6,11 @@ import jax
 import numpy as np
 
 from evjax.config.settings import Settings
-from evjax.methods.padding import TrainingSet, pad, training_set
 from evjax.methods.duan.results import bank_classifier, svm_warnings
+from evjax.methods.padding import TrainingSet, pad, training_set
 from evjax.ops.learning.kernels import kernel_widths
-from evjax.ops.sharding import over_devices
 from evjax.ops.learning.svm import Svms, fit_bank_svms
+from evjax.ops.sharding import over_devices
 from evjax.records import Fit, Problem
 
 
@@ -60,4 +60,4 @@ def bank_svms(videos: TrainingSet, gamma: jax.Array, settings: Settings, **optio
 
 def _average(problem: Problem, gamma: jax.Array, svms: Svms, videos: np.ndarray | None = None) -> Fit:
     classifier = bank_classifier(problem, gamma, svms.coef / len(svms.coef), svms.bias.mean(0), videos)
-    return Fit(classifier, svm_warnings("SVMs", svms.converged), {})
+    return Fit(classifier, svm_warnings("SVMs", svms.converged))

@@ -13,9 +13,9 @@ def bank_classifier(
     """The classifier whose padded `coef` [kernels, events, n] was learned on these labelled videos, or on all."""
     videos = np.arange(len(problem.is_target)) if videos is None else videos
     learned = np.asarray(coef)
-    spread = np.zeros((len(learned), *problem.labels.shape), np.float32)
-    spread[:, :, videos] = learned[:, :, : len(videos)]
-    return Classifier(*bank_layout(gamma), coef=spread, bias=np.asarray(bias, np.float32))
+    placed = np.zeros((len(learned), *problem.labels.shape), np.float32)
+    placed[:, :, videos] = learned[:, :, : len(videos)]
+    return Classifier(*bank_layout(gamma), coef=placed, bias=np.asarray(bias, np.float32))
 
 
 def svm_warnings(name: str, converged: ArrayLike) -> tuple[str, ...]:

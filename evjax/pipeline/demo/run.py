@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from evjax.io.storage.model_file import MODEL
 from evjax.io.storage.outputs import Outputs
-from evjax.pipeline.outputs import kinds as output_kinds
 from evjax.pipeline.demo.videos import write_sets
 from evjax.pipeline.jobs.evaluate import evaluate
-from evjax.pipeline.execution.runtime import Config, Location, settings_of
 from evjax.pipeline.jobs.train import train
+from evjax.pipeline.outputs import kinds
+from evjax.pipeline.stages.opening import Config, Location, load_settings, within
 from evjax.records import Evaluation
 
 
@@ -25,8 +25,8 @@ def demo(out: Location = "evjax-demo", *, config: Config = "default", **runtime:
     `runtime` takes the `cache`, `workers` and `cluster` of `train`.
     """
     folder = Path(out)
-    Outputs.within(folder, {"model.evjax": MODEL, **output_kinds.EVALUATION})
-    settings = settings_of(config)
+    Outputs(within(folder, {"model.evjax": MODEL, **kinds.EVALUATION}))
+    settings = load_settings(config)
     source, target, tests, annotation = write_sets(folder, settings.seed)
     concepts = annotation if settings.concepts.alone else None
     model = train(target, source, tests, concepts=concepts, config=config, out=folder / "model.evjax", **runtime)

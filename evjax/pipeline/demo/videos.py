@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 
 from evjax.errors import UnreadableVideo
+from evjax.io.sets.tables import table_bytes
 from evjax.io.storage.atomic import replacing
 from evjax.io.storage.outputs import OutputKind, Outputs, check_output, table_kind
-from evjax.io.sets.tables import table_bytes
 from evjax.io.video import probe, write_video
 from evjax.pipeline.execution.progress import progress
+from evjax.pipeline.stages.opening import within
 
 EVENTS = ("jumping jacks", "squats", "waving", "cheering", "marching", "kicking")
 _WIDTH, _HEIGHT, _MARGIN = 160, 120, 12
@@ -116,7 +117,7 @@ def write_sets(folder: Path, seed: int) -> list[Path]:
     }
     kinds = {f"{part}.csv": _list_kind(part, "label", clips) for part, clips in plan.items()}
     kinds["concepts.csv"] = _list_kind("target", "concept", plan["target"])
-    lists, videos = Outputs.within(folder, kinds), [(part, *clip) for part in plan for clip in plan[part].items()]
+    lists, videos = Outputs(within(folder, kinds)), [(part, *clip) for part in plan for clip in plan[part].items()]
     for _, name, _ in videos:
         check_output(folder / name, OutputKind("a video of the demo", _is_generated))
     rng = np.random.default_rng(seed)

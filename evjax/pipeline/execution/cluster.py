@@ -11,15 +11,14 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any, TypeVar
 
-from evjax.errors import UserError
+from evjax.errors import UserError, log
 from evjax.io.storage.atomic import write_files
-from evjax.pipeline.stages.descriptors import Located, clip_of
-from evjax.pipeline.execution.progress import log
 from evjax.pipeline.execution.runtime import Runtime
 from evjax.records import Clip
 
 T = TypeVar("T")
-Job = Callable[[Iterable[Clip | Located], int, Runtime], Generator[T]]  # From clips and their count, a result for each.
+Item = TypeVar("Item")
+Job = Callable[[Iterable[Item], int, Runtime], Generator[T]]  # From items and their count, a result for each.
 
 _CONNECT_SECONDS = 10
 _MOST_SCHEDULER_FILE_BYTES = 2**24
@@ -29,8 +28,10 @@ _MOST_VIDEOS, _MOST_READY = 32, 2048  # Clips in a batch.
 _AHEAD = 4  # Batches for each of the cluster's threads.
 
 
-def spread(job: Job[T], clips: Iterable[Clip | Located], count: int, runtime: Runtime) -> Generator[T]:
-    """The job's results in order, from the runtime's cluster if it has one."""
+def map_on_cluster(
+    job: Job[Item, T], clips: Iterable[Item], count: int, runtime: Runtime, clip_of: Callable[[Item], Clip]
+) -> Generator[T]:
+    """Yields the job's result for each item in order, from the runtime's cluster if it has one, or else from here."""
     if runtime.cluster is None:
         yield from job(clips, count, runtime)
         return
@@ -42,7 +43,7 @@ def spread(job: Job[T], clips: Iterable[Clip | Located], count: int, runtime: Ru
         while True:
             threads = max(sum(client.nthreads().values()), 1)  # Workers come and go.
             for batch in itertools.islice(
-                _batches(clips, count // (_AHEAD * threads)), max(_AHEAD * threads - len(pending), 0)
+                _batches(clips, count // (_AHEAD * threads), clip_of), max(_AHEAD * threads - len(pending), 0)
             ):
                 seen = [mark, *itertools.islice(filter(Path.exists, (clip_of(each).path for each in batch)), 1)]
                 pending.append(executor.submit(_run, job, batch, alone, seen))
@@ -51,13 +52,13 @@ def spread(job: Job[T], clips: Iterable[Clip | Located], count: int, runtime: Ru
             yield from pending.popleft().result()
 
 
-def _batches(clips: Iterator[Clip | Located], size: int) -> Iterator[list[Clip | Located]]:
+def _batches(clips: Iterator[Item], size: int, clip_of: Callable[[Item], Clip]) -> Iterator[list[Item]]:
     for first in clips:
-        most = _MOST_READY if clip_of(first).features else _MOST_VIDEOS
+        most = _MOST_VIDEOS if clip_of(first).has_video else _MOST_READY
         yield [first, *itertools.islice(clips, max(min(size, most) - 1, 0))]
 
 
-def _run(job: Job[T], batch: Sequence[Clip | Located], runtime: Runtime, seen: Sequence[Path]) -> list[T]:
+def _run(job: Job[Item, T], batch: Sequence[Item], runtime: Runtime, seen: Sequence[Path]) -> list[T]:
     """`seen` are files that the client has. Without them, every video would be blamed for the cluster's set-up."""
     for path in seen:
         if not path.exists():

@@ -49,7 +49,9 @@ def compare(
         options: As for `train`.
     """
     configs, runtime = _named_settings(config), Runtime.of(**options)
-    read = functools.cache(lambda files: _read(source, target, next(s for s in configs.values() if s.ready.files == files)))
+    read = functools.cache(
+        lambda files: _read(source, target, next(s for s in configs.values() if s.ready.files == files))
+    )
     first = next(iter(configs.values()))
     sets = read(first.ready.files)
     clips = sets.target.clips
@@ -57,7 +59,7 @@ def compare(
     # A target that is too small for the rounds is better met now.
     split_target(label_matrix([clip.labels for clip in clips], sets.events), groups, sets.events, shots, rounds, 0)
     outputs = opening.checked_outputs(sets.given, opening.within(out, kinds.COMPARISON), runtime)
-    studies, variants, warnings = {}, {}, ()
+    studies, variants = {}, {}
     for name, settings in configs.items():
         chosen = method_variants(settings, methods or ([settings.method] if len(configs) > 1 else None))
         used = [each.method for each in chosen.values()]
@@ -81,7 +83,7 @@ def compare(
 def load_study(
     target: Locations, source: Locations | None = None, *, config: Config = "default", **options: Unpack[RunOptions]
 ) -> Study:
-    """Reads labelled sets as `compare` does, and computes the distances between all their videos, the source's first."""
+    """Reads labelled sets as `compare` does, and computes the distances between all videos, the source's first."""
     settings, runtime = opening.load_settings(config), Runtime.of(**options)
     sets = _read(source, target, settings)
     opening.checked_outputs(sets.given, [], runtime)

@@ -6,16 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evjax.config.checking import method_variants
 from evjax.errors import UserError
-from evjax.pipeline.jobs.compare import method_variants, study_rounds
-from evjax.pipeline.execution.runtime import Config, settings_of
-from evjax.methods.rounds import Round, Study, compare_methods, label_matrix, numbered, run_round
-from evjax.records import BACKGROUND, Comparison, Fit
+from evjax.methods.fitting import Method
+from evjax.methods.rounds import Study, compare_variants, draw_rounds, label_matrix, numbered, run_round
+from evjax.pipeline.stages.opening import Config, load_settings
+from evjax.records import BACKGROUND, Comparison, Fit, Round
 
 Labels = Sequence[str | Sequence[str] | None]
 
 
-class Scored(NamedTuple):
+class DistanceScores(NamedTuple):
     events: tuple[str, ...]
     scores: np.ndarray  # [unlabelled videos, events], in their order.
     fit: Fit
@@ -53,7 +54,7 @@ def score_distances(
     groups: Sequence[Hashable] | None = None,
     *,
     config: Config = "default",
-) -> Scored:
+) -> DistanceScores:
     """Learns from the labelled videos, and scores the others.
 
     Args:
@@ -67,8 +68,8 @@ def score_distances(
     known = np.array([bool(_names(label)) for label in labels])
     if not (known & study.is_target).any():
         raise UserError("at least one target video needs a label")
-    return Scored(
-        study.events, *run_round(study, Round(np.flatnonzero(known), np.flatnonzero(~known)), settings_of(config))
+    return DistanceScores(
+        study.events, *run_round(study, Round(np.flatnonzero(known), np.flatnonzero(~known)), load_settings(config))
     )
 
 
@@ -80,11 +81,11 @@ def compare_distances(
     *,
     shots: int = 3,
     rounds: int = 5,
-    methods: Sequence[str] | None = None,
+    methods: Sequence[str | Method] | None = None,
     config: Config = "default",
 ) -> Comparison:
     """`compare`, on the arguments of `score_distances`. Every video needs a label."""
     if not all(map(_names, labels)):
         raise UserError("every video needs a label to compare methods")
-    study, settings = as_study(distances, labels, is_target, groups), settings_of(config)
-    return compare_methods(study, study_rounds(study, shots, rounds, settings.seed), method_variants(settings, methods))
+    study, settings = as_study(distances, labels, is_target, groups), load_settings(config)
+    return compare_variants(study, draw_rounds(study, shots, rounds, settings.seed), method_variants(settings, methods))

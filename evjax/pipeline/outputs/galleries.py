@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evjax.pipeline.outputs.previews import filmstrips, highlight
 from evjax.pipeline.execution.runtime import Runtime
-from evjax.records import BACKGROUND, Model, Verdict
+from evjax.pipeline.outputs.previews import filmstrips, highlight
+from evjax.records import BACKGROUND, Model, Prediction
 from evjax.report.pages import render
 from evjax.report.views import Card, Shelf
 
@@ -22,31 +22,31 @@ def _row_length(events: int, rows: int) -> int:
 
 def _with_films(shelves: Sequence[Shelf], runtime: Runtime) -> list[Shelf]:
     cards = [card for shelf in shelves for row in shelf.rows.values() for card in row]
-    films = filmstrips([highlight(card.verdict) for card in cards], runtime)
+    films = filmstrips([highlight(card.prediction) for card in cards], runtime)
 
     def filmed(row: Sequence[Card]) -> list[Card]:
-        return [card._replace(film=films.get(highlight(card.verdict))) for card in row]
+        return [card._replace(film=films.get(highlight(card.prediction))) for card in row]
 
     return [each._replace(rows={name: filmed(row) for name, row in each.rows.items() if row}) for each in shelves]
 
 
-def labelled_shelves(verdicts: Sequence[Verdict], events: Sequence[str], runtime: Runtime) -> list[Shelf]:
+def labelled_shelves(predictions: Sequence[Prediction], events: Sequence[str], runtime: Runtime) -> list[Shelf]:
     """For each of these events, its top-ranked videos and its worst mistakes of both kinds."""
-    scores, length = np.array([each.scores for each in verdicts]), _row_length(len(events), rows=3)
+    scores, length = np.array([each.scores for each in predictions]), _row_length(len(events), rows=3)
 
     def shelf(event: str) -> Shelf:
-        column = scores[:, verdicts[0].events.index(event)]
+        column = scores[:, predictions[0].events.index(event)]
         order = np.argsort(-column, kind="stable")
-        shown = np.array([event in each.clip.labels for each in verdicts])[order]
-        named = np.array([each.label == event for each in verdicts])[order]
+        shown = np.array([event in each.clip.labels for each in predictions])[order]
+        named = np.array([each.label == event for each in predictions])[order]
         outranks_some = column[order] > column[order][shown][-1]
-        is_wrong = np.array([each.label not in each.clip.labels for each in verdicts])[order]
+        is_wrong = np.array([each.label not in each.clip.labels for each in predictions])[order]
         rows = {
             "Top-ranked": order,
             "Worst false alarms": order[~shown & (named | outranks_some)],
             "Worst misses": order[shown & is_wrong][::-1],
         }
-        cards = {name: [Card(verdicts[row], column[row]) for row in found[:length]] for name, found in rows.items()}
+        cards = {name: [Card(predictions[row], column[row]) for row in found[:length]] for name, found in rows.items()}
         return Shelf(event, int(shown.sum()), cards)
 
     return _with_films(list(map(shelf, events)), runtime)
@@ -60,17 +60,17 @@ class PredictionReport:
         self._counts, self._unreadable = Counter[str](), list[str]()
         self._heaps: dict[tuple[str, int], list[tuple[float, int, Card]]] = defaultdict(list)
 
-    def add(self, verdict: Verdict) -> None:
-        self._counts[verdict.label] += 1
-        if verdict.unreadable:
-            self._unreadable += [verdict.unreadable][: _MOST_NAMED - len(self._unreadable)]
+    def add(self, prediction: Prediction) -> None:
+        self._counts[prediction.label] += 1
+        if prediction.unreadable:
+            self._unreadable += [prediction.unreadable][: _MOST_NAMED - len(self._unreadable)]
             return
-        card = Card(verdict, float(verdict.scores.max()))
-        sureness = -card.score if verdict.label == BACKGROUND else card.score
+        card = Card(prediction, float(prediction.scores.max()))
+        sureness = -card.score if prediction.label == BACKGROUND else card.score
         for sign in (1, -1):
-            heap = self._heaps[verdict.label, sign]
+            heap = self._heaps[prediction.label, sign]
             push = heapq.heappush if len(heap) < self._length else heapq.heappushpop
-            push(heap, (sign * sureness, -self._counts[verdict.label], card))
+            push(heap, (sign * sureness, -self._counts[prediction.label], card))
 
     def page(self, set_names: Sequence[str], runtime: Runtime) -> bytes:
         def shelf(label: str) -> Shelf:

@@ -32,6 +32,7 @@ SUGGESTIONS = table_kind(
     "path,label,group,start,end,predicted,doubt(?:,fps)?(?:,features)?",
     lambda row: not row["label"] and _has_number(row, "doubt"),
 )
+PREDICTION_PAGE = page_kind("Predictions")
 EVALUATION = {
     "metrics.json": json_kind("the metrics of an evaluation", lambda found: {"map", "ap", "confusion"} <= set(found)),
     "predictions.csv": PREDICTIONS,
@@ -58,6 +59,9 @@ COMPARISON = {
         "the results of a comparison",
         rf"method,map,map_std,accuracy(?:,{_CELL.replace('score_', 'ap_')})+",
         lambda row: _has_number(row, "map"),
+    ),
+    "splits.csv": table_kind(
+        "the splits of a comparison", "round,role,path,start,end", lambda row: _has_number(row, "round")
     ),
     "map.png": OutputKind("the figure of a comparison", _is_comparison_figure),
     "report.html": page_kind("Methods compared"),

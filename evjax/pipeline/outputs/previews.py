@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from evjax.io.storage.cache import Entry
-from evjax.io.video.filmstrips import filmstrip
 from evjax.io.video import VideoReader, blamed_on_video
-from evjax.pipeline.stages.descriptors import READER_KEY
+from evjax.io.video.filmstrips import filmstrip
 from evjax.pipeline.execution.progress import progress
 from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.execution.workers import Task, finished, run_tasks
-from evjax.records import Clip, Filmstrip, Verdict
+from evjax.pipeline.stages.identity import READER_KEY
+from evjax.records import Clip, Filmstrip, Prediction
 
 _SECONDS, _FRAMES, _SIDE = 2.4, 8, 96
 
@@ -25,18 +25,18 @@ class Shot(NamedTuple):
     clip: Clip
     content: str
     start: float  # Seconds from the start of the file.
-    seconds: float  # 0 for ready features, which have no pictures.
+    seconds: float
     frames: int = _FRAMES
     side: int = _SIDE
     crop_bars: bool = False
 
 
-def highlight(verdict: Verdict) -> Shot:
+def highlight(prediction: Prediction) -> Shot:
     """A moment of the strongest evidence, or else the middle."""
-    clip, seconds = verdict.clip, min(verdict.duration, _SECONDS)
-    first, last = verdict.evidence[0][:2] if verdict.evidence else (clip.start, clip.start + verdict.duration)
-    start = np.clip((first + last - seconds) / 2, clip.start, clip.start + verdict.duration - seconds)
-    return Shot(clip, verdict.content, max(float(start), 0), seconds)
+    clip, seconds = prediction.clip, min(prediction.duration, _SECONDS)
+    first, last = prediction.evidence[0][:2] if prediction.evidence else (clip.start, clip.start + prediction.duration)
+    start = np.clip((first + last - seconds) / 2, clip.start, clip.start + prediction.duration - seconds)
+    return Shot(clip, prediction.content, max(float(start), 0), seconds)
 
 
 def _take(shot: Shot, entry: Entry) -> Filmstrip:
@@ -59,6 +59,6 @@ def filmstrips(shots: Sequence[Shot], runtime: Runtime) -> dict[Shot, Filmstrip]
         take = functools.partial(_take, shot, entry)
         return finished(take()) if entry.header() else Task(shot.clip.path, take)
 
-    wanted = [shot for shot in dict.fromkeys(shots) if shot.seconds]
+    wanted = [shot for shot in dict.fromkeys(shots) if shot.clip.has_video]
     taken = progress(run_tasks(map(task, wanted), min(runtime.workers, 1 + len(wanted) // 16)), len(wanted), "Previews")
     return {shot: strip for shot, strip in zip(wanted, taken, strict=True) if isinstance(strip, Filmstrip)}

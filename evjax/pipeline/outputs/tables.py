@@ -89,18 +89,29 @@ def comparison_tables(comparison: Comparison) -> tuple[bytes, bytes, bytes]:
         for role, videos in split._asdict().items()
         for clip in map(comparison.clips.__getitem__, videos)
     )
-    return _json_bytes(metrics), table_bytes(header, rows), table_bytes(["round", "role", "path", "start", "end"], splits)
+    return (
+        _json_bytes(metrics),
+        table_bytes(header, rows),
+        table_bytes(["round", "role", "path", "start", "end"], splits),
+    )
 
 
 def audit_table(doubts: Sequence[Doubt]) -> bytes:
     columns = len(Doubt._fields) - (not any(each.start for each in doubts))
-    return table_bytes(Doubt._fields[:columns], (each._replace(doubt=round(each.doubt, 4))[:columns] for each in doubts))
+    return table_bytes(
+        Doubt._fields[:columns], (each._replace(doubt=round(each.doubt, 4))[:columns] for each in doubts)
+    )
 
 
 def search_table(matches: Sequence[Match]) -> bytes:
     has_spans = any(match.clip.is_span for match in matches)
     rows = (
-        [clip.name, round(distance, 5), " ".join(str(1 + each) for each in partners), *(clip.start, clip.end) * has_spans]
+        [
+            clip.name,
+            round(distance, 5),
+            " ".join(str(1 + each) for each in partners),
+            *(clip.start, clip.end) * has_spans,
+        ]
         for clip, distance, partners, _ in matches
     )
     return table_bytes(["path", "distance", "matching", *["start", "end"] * has_spans], rows)

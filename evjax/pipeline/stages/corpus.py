@@ -16,7 +16,14 @@ from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.stages.encodings import ClipEncoder, by_channel
 from evjax.pipeline.stages.identity import IdentifiedClip, in_random_order
 from evjax.pipeline.stages.opening import TrainingSets
-from evjax.pipeline.stages.reading import Arrivals, ReadProblems, extract_all, identify_set, read_on_cluster, try_opening
+from evjax.pipeline.stages.reading import (
+    Arrivals,
+    ReadProblems,
+    extract_all,
+    identify_set,
+    read_on_cluster,
+    try_opening,
+)
 from evjax.records import Channels
 
 _VOCABULARY_VIDEOS = 200  # Vocabularies are fitted on this many, while the workers go on with the rest.

@@ -1,161 +1,35 @@
-"""One clip's descriptors: made by a worker in one pass of decoding, and read back from the cache in chunks.
+"""One clip's descriptors: made by a worker in one pass of decoding, and written to the cache in chunks.
 
 Workers import this module, so it must not import JAX.
 """
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import math
+from collections.abc import Iterator, Sequence
 
-import av
 import cv2
-import numpy as np
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
-from evjax.features import FEATURES
 from evjax.features import Extractor
+from evjax.features.choosing import video_features
+from evjax.features.protocol import ExtractedClip
 from evjax.io.storage.archive import ArchiveWriter
-from evjax.io.storage.cache import Cache, Entry, digest, file_digest
-from evjax.io.paths import FRAME_RATE, numbered_frames
 from evjax.io.video import VideoReader, blamed_on_video
-from evjax.records import Clip, Descriptors
+from evjax.pipeline.stages.identity import IdentifiedClip
+from evjax.records import Descriptors
 
-_READER_VERSION = 2  # Part of the cache key: raise it with any change to the frames that a video yields.
-READER_KEY = digest(_READER_VERSION, av.__version__, av.library_versions, cv2.__version__)
 _CHUNK = 4 << 20  # Bytes of descriptors held before they are written out.
 
-Stamp = tuple[int, int]  # The size of a file or a folder of frames, and when it was last written.
 
-
-@dataclass(frozen=True)
-class Located:
-    """A clip, and where its descriptors are or will be."""
-
-    clip: Clip
-    content: str
-    entries: Mapping[str, Entry]  # By feature.
-    stamp: Stamp = (0, 0)  # Of the file, from before its content was read.
-
-    @property
-    def identity(self) -> tuple[str, float, float]:
-        """The same for a copy of the clip under any name."""
-        return self.content, self.clip.start, self.clip.end or float("inf")
-
-
-@dataclass(frozen=True)
-class Described:
-    """A clip whose descriptors are in the cache."""
-
-    located: Located
-    duration: float
-    warning: str | None
-
-    @property
-    def clip(self) -> Clip:
-        return self.located.clip
-
-    @property
-    def content(self) -> str:
-        return self.located.content
-
-    def chunks(self, feature: str) -> Iterator[Descriptors]:
-        with self.located.entries[feature].reading() as archive:
-            header = archive.header()
-            for chunk in range(header["chunks"]):
-                parts = {part: archive[f"{chunk}/{part}"] for part in header["parts"]}
-                yield Descriptors(archive[str(chunk)], parts)
-
-
-def group_numbers(videos: Sequence[Located | Described]) -> np.ndarray:
-    """Videos belong together when a chain of shared groups and shared files joins them."""
-    leader: dict[str, str] = {}
-
-    def find(key: str) -> str:
-        while leader.setdefault(key, key) != key:
-            leader[key] = key = leader[leader[key]]
-        return key
-
-    for video in videos:
-        if video.clip.group:
-            leader[find(video.content)] = find(f"group {video.clip.group}")
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(find(video.content), len(numbers)) for video in videos])
-
-
-def _stamp(path: Path) -> Stamp:
-    statuses = [each.stat() for each in [path, *(numbered_frames(path) if path.is_dir() else [])]]
-    return sum(status.st_size for status in statuses), max(status.st_mtime_ns for status in statuses)
-
-
-def _content(path: Path, fps: float | None) -> str:
-    """A digest of a video file, or of a folder's pictures in order and the rate at which they are shown."""
-    if path.is_file():
-        return file_digest(path)
-    if not path.is_dir():
-        raise UnreadableVideo(path, "not a plain file")
-    if not (pictures := numbered_frames(path)):
-        raise UnreadableVideo(path, "a folder with no numbered pictures, not a video")
-    return digest(list(map(file_digest, pictures)), float(fps or FRAME_RATE))
-
-
-def _identify(path: Path, fps: float | None) -> tuple[Stamp, str]:
-    return _stamp(path), _content(path, fps)
-
-
-def _has_changed(video: Located) -> bool:
-    path = video.clip.path
-    return not path.exists() or (_stamp(path) != video.stamp and _content(path, video.clip.fps) != video.content)
-
-
-def locate(
-    clip: Clip,
-    settings: Settings,
-    cache: Cache,
-    identify: Callable[[Path, float | None], tuple[Stamp, str]] = _identify,
-) -> Located:
-    if clip.features:
-        return Located(clip, digest(clip.features), {})
-    try:
-        stamp, content = identify(clip.path, clip.fps)
-    except OSError as error:
-        raise UnreadableVideo(clip.path, (error.strerror or str(error)).lower()) from None
-    shared = content, clip.start, clip.end, settings.crop_bars, READER_KEY
-    entries = {}
-    for name in settings.features:
-        # Descriptors outlast a change of vocabulary or network.
-        section = {
-            key: value for key, value in vars(getattr(settings, name)).items() if key not in ("encoding", "model")
-        }
-        entries[name] = cache.entry(
-            "descriptors", *shared, FEATURES[name].cached_as or name, FEATURES[name].version, section
-        )
-    return Located(clip, content, entries, stamp)
-
-
-def clip_of(given: Clip | Located) -> Clip:
-    return given.clip if isinstance(given, Located) else given
-
-
-def locate_each(
-    clips: Iterable[Clip | Located], settings: Settings, cache: Cache
-) -> Iterator[Located | UnreadableVideo]:
-    identify = functools.lru_cache(4096)(_identify)  # Many spans may come from one long file.
-    for clip in clips:
-        try:
-            yield clip if isinstance(clip, Located) else locate(clip, settings, cache, identify)
-        except UnreadableVideo as error:
-            yield error
-
-
-def cached(located: Located) -> Described | None:
-    if located.clip.features:
-        return Described(located, 0.0, None)
-    headers = [entry.header() for entry in located.entries.values()]
-    sound = [header for header in headers if header]
-    return Described(located, sound[0]["duration"], sound[0]["warning"]) if sound == headers else None
+def cached(video: IdentifiedClip) -> ExtractedClip | None:
+    """The clip with its duration, if the cache lacks none of its descriptors."""
+    clip, headers = video.clip, [entry.header() for entry in video.entries.values()]
+    if not clip.has_video:
+        return ExtractedClip(clip, video.content, {}, min(clip.end or math.inf, clip.feature_seconds) - clip.start)
+    if not (sound := list(filter(None, headers))) or sound != headers:
+        return None
+    return ExtractedClip(clip, video.content, video.entries, sound[0]["duration"], sound[0]["warning"])
 
 
 class _Recorder:
@@ -189,7 +63,7 @@ class _Recorder:
 
 
 def _extracted(
-    located: Located, reader: VideoReader, extractors: Sequence[Extractor]
+    video: IdentifiedClip, reader: VideoReader, extractors: Sequence[Extractor]
 ) -> Iterator[tuple[int, Descriptors]]:
     """Runs the extractors over a clip. Yields (index of the extractor, descriptors timed by the player's clock).
 
@@ -204,25 +78,24 @@ def _extracted(
     with blamed_on_video(reader.path):
         for index, frame in reader.sample([extractor.view for extractor in extractors], skip_gaps=True):
             yield from timed(index, extractors[index].push(frame))
-        if _has_changed(located):  # The keys are those of other content.
+        if video.has_changed():  # The keys are those of other content.
             raise UnreadableVideo(reader.path, "it changed during the run")
         for index, extractor in enumerate(extractors):
             yield from timed(index, extractor.finish())
 
 
-def describe(located: Located, settings: Settings, threads: int = 1) -> Described:
+def extract_descriptors(video: IdentifiedClip, settings: Settings, threads: int = 1) -> ExtractedClip:
     """Extracts the features that the cache lacks."""
     cv2.setNumThreads(1)  # The frames are small, and every core has a worker of its own.
-    if found := cached(located):  # Another run, or a copy of the clip, came first.
+    if found := cached(video):  # Another run, or a copy of the clip, came first.
         return found
-    missing = {entry: name for name, entry in located.entries.items() if not entry.header()}
-    extractors = [FEATURES[name].extractor(getattr(settings, name)) for name in missing.values()]
-    clip = located.clip
+    features, clip = {feature.name: feature for feature in video_features(settings)}, video.clip
+    missing = {entry: features[name].extractor() for name, entry in video.entries.items() if not entry.header()}
     reader = VideoReader(clip.path, clip.start, clip.end, threads=threads, crop_bars=settings.crop_bars, fps=clip.fps)
     with contextlib.ExitStack() as stack:
         recorders = [_Recorder(stack.enter_context(entry.writing())) for entry in missing]
-        for index, descriptors in _extracted(located, reader, extractors):
+        for index, descriptors in _extracted(video, reader, list(filter(None, missing.values()))):
             recorders[index].add(descriptors)
         for recorder in recorders:
             recorder.close(reader)
-    return Described(located, reader.duration, reader.warning)
+    return ExtractedClip(clip, video.content, video.entries, reader.duration, reader.warning)

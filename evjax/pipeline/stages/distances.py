@@ -13,9 +13,10 @@ import numpy as np
 
 from evjax import ops
 from evjax.config.settings import Pyramid
+from evjax.errors import log
 from evjax.io.storage.cache import Cache, digest
 from evjax.ops.sharding import over_devices, place
-from evjax.pipeline.execution.progress import log, progress
+from evjax.pipeline.execution.progress import progress
 from evjax.records import Channels
 
 _TILE, _LARGE_TILE = (32, 128), (128, 1024)  # Most videos along each side; the second, against many videos.
@@ -38,7 +39,7 @@ def _padded_shape(encoding: np.ndarray) -> tuple[int, ...]:
 
 
 def _tiles(encodings: Sequence[np.ndarray], most: int, *, split: bool) -> Iterator[_Tile]:
-    """With `split`, a tile has a share for each device; otherwise each device gets all of it."""
+    """Packs encodings into tiles. With `split`, each device gets a share of a tile; otherwise, all of it."""
     shapes = list(map(_padded_shape, encodings))
     rank, shares = 0, jax.local_device_count() if split else 1
     order = sorted(range(len(shapes)), key=shapes.__getitem__)
@@ -75,7 +76,7 @@ def _between(x: _Tile, y: _Tile, metric: str, pyramid: Pyramid) -> tuple[jax.Arr
 def _distances(
     x: jax.Array, y: jax.Array, a: jax.Array | None, b: jax.Array | None, metric: Any, pyramid: Pyramid
 ) -> tuple[jax.Array, jax.Array | None]:
-    """And whether each converged."""
+    """Pyramid distances between two tiles of videos, and whether each transport problem converged."""
     matching: Any = "batched" if pyramid.solver == "batched" else "ott"
     if metric != "emd":
         return ops.pyramid_distances(x, y, metric=metric, aligned=pyramid.aligned, solver=matching), None
@@ -84,8 +85,8 @@ def _distances(
     return found.distances, found.converged
 
 
-class Ruler:
-    """Measures any videos against these."""
+class SupportDistances:
+    """Computes the distances from any videos to a fixed set of them, which it keeps on the device."""
 
     def __init__(self, channels: Channels, metrics: Mapping[str, str], pyramid: Pyramid) -> None:
         self._count, self._metrics, self._pyramid = _count(channels), metrics, pyramid
@@ -99,7 +100,7 @@ class Ruler:
         }
 
     def __call__(self, channels: Channels, *, same: bool = False, quiet: bool = False) -> np.ndarray:
-        """[channels, videos, these]. When they are the `same` videos, only one triangle is computed."""
+        """Returns [channels, videos, fixed videos]. When they are the `same` videos, only one triangle is computed."""
         distances = np.zeros((len(self._tiles), _count(channels), self._count), np.float32)
         for matrix, channel in zip(distances, self._tiles, strict=True):
             strips = _tiles(channels[channel], self._sides[channel][0], split=True)
@@ -137,7 +138,7 @@ def all_distances(sets: Sequence[Channels], metrics: Mapping[str, str], pyramid:
 
     def block(a: int, b: int) -> np.ndarray:
         def compute() -> dict[str, np.ndarray]:
-            return {"block": Ruler(sets[b], metrics, pyramid)(sets[a], same=a == b)}
+            return {"block": SupportDistances(sets[b], metrics, pyramid)(sets[a], same=a == b)}
 
         return cache.entry("distances", keys[a], keys[b], a == b).arrays(compute)["block"]
 

@@ -28,7 +28,12 @@ _load_once = functools.lru_cache(1)(load)
 
 
 def predict_stream(
-    job: ModelJob, clips: Iterable[Clip | IdentifiedClip], count: int, problems: ReadProblems, *, timelines: bool = False
+    job: ModelJob,
+    clips: Iterable[Clip | IdentifiedClip],
+    count: int,
+    problems: ReadProblems,
+    *,
+    timelines: bool = False,
 ) -> Iterator[Prediction]:
     """Yields a prediction for each clip, in order, in memory that does not grow with their number."""
     with contextlib.ExitStack() as stack:

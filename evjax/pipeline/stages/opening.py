@@ -75,7 +75,9 @@ def load_settings(config: Config) -> Settings:
     return configs.to_settings(values | {name: absolute(values[name]) for name in values if name.endswith(_MOVABLE)})
 
 
-def open_model(model: Model | Location, config: Config | None = None, overrides: Mapping[str, str] | None = None) -> Model:
+def open_model(
+    model: Model | Location, config: Config | None = None, overrides: Mapping[str, str] | None = None
+) -> Model:
     """A model or its file, given the user's own features and pointed at whatever has moved."""
     loaded = model if isinstance(model, Model) else load(model)
     if config is None and not overrides:
@@ -111,15 +113,21 @@ def open_model_job(
             feature.check(videos, "the model")
         if loaded.concepts and videos.concept_names not in ((), loaded.concepts.names):
             raise UserError(f"{videos.name}: its concepts are not those of the model, in the same order")
-    return ModelJob(loaded, settings, sets, checked_outputs(sets, destinations, runtime), runtime)
+    return ModelJob(loaded, settings, sets, checked_outputs(sets, destinations, runtime, model), runtime)
 
 
 def read_training_sets(
-    source: Locations | None, target: Locations, unlabeled: Locations | None, settings: Settings, most: int = MAX_LABELLED
+    source: Locations | None,
+    target: Locations,
+    unlabeled: Locations | None,
+    settings: Settings,
+    most: int = MAX_LABELLED,
 ) -> TrainingSets:
     """Reads the three roles, with events spelt as the target spells them."""
     labelled = unify_labels([read_joined(location, most=most) for location in (target, source) if location is not None])
-    sets = attach_ready(labelled + ([] if unlabeled is None else [read_joined(unlabeled, labels=False)]), settings.ready.files)
+    sets = attach_ready(
+        labelled + ([] if unlabeled is None else [read_joined(unlabeled, labels=False)]), settings.ready.files
+    )
     for videos in sets[1:]:
         if videos.clips[0].has_video and not sets[0].clips[0].has_video:
             raise UserError(f"{videos.name}: it holds videos, but {sets[0].name} has ready features")
@@ -129,11 +137,13 @@ def read_training_sets(
     return TrainingSets(None if source is None else sets[1], sets[0], None if unlabeled is None else sets[-1], events)
 
 
-def checked_outputs(sets: Sequence[VideoSet], destinations: Destinations, runtime: Runtime) -> Outputs:
+def checked_outputs(
+    sets: Sequence[VideoSet], destinations: Destinations, runtime: Runtime, model: object = None
+) -> Outputs:
     """Refuses an output that would destroy something, and then a row whose span lies far outside its video."""
     clips = [clip for each in sets if not each.is_streamed for clip in each.clips]
-    lists = (Path(name) for each in sets for name in each.parts or [each.name])
-    outputs = Outputs([(Path(place), kind) for place, kind in destinations if place is not None], lists)
+    inputs = [name for each in sets for name in each.parts or [each.name]] + [model] * isinstance(model, Location)
+    outputs = Outputs([(Path(place), kind) for place, kind in destinations if place is not None], map(Path, inputs))  # type: ignore[arg-type]
     videos = {(clip.path, clip.fps): clip for clip in clips if clip.place and clip.has_video}
     infos = dict(zip(videos, probe_all(list(videos.values()), runtime), strict=True))
     for clip in (clip for clip in clips if clip.place):
@@ -143,7 +153,7 @@ def checked_outputs(sets: Sequence[VideoSet], destinations: Destinations, runtim
     return outputs
 
 
-def within(folder: Location | None, kinds: Mapping[str, OutputKind]) -> Destinations:
+def within(folder: Location | None, kinds: Mapping[str, OutputKind]) -> list[tuple[Path, OutputKind]]:
     """The files of these names in an output folder."""
     return [] if folder is None else [(Path(folder, name), kind) for name, kind in kinds.items()]
 
@@ -188,12 +198,16 @@ def _checked_events(labelled: Sequence[VideoSet], most: int) -> tuple[str, ...]:
     """The events of the target and, if there is one, the source."""
     clips = [clip for videos in labelled for clip in videos.clips]
     if len(clips) > most:
-        raise UserError(f"{labelled[-1].name}: {len(clips):,} labelled videos are past the limit of {most:,}; sample them")
+        raise UserError(
+            f"{labelled[-1].name}: {len(clips):,} labelled videos are past the limit of {most:,}; sample them"
+        )
     events = events_of(clips)
     for videos in labelled:
         check_labelled(videos)
         if untaught := [folder for folder in videos.empty_folders if folder not in (*events, BACKGROUND)]:
-            raise UserError(f"{videos.name}: the event {untaught[0]!r} has no training video; fill or remove its folder")
+            raise UserError(
+                f"{videos.name}: the event {untaught[0]!r} has no training video; fill or remove its folder"
+            )
     check_learnable(labelled[0].name, clips, events)
     for videos, other in zip(labelled, labelled[::-1], strict=True):
         if lacking := sorted(set(events) - set(events_of(videos.clips))):

@@ -70,7 +70,9 @@ def probe_all(clips: Sequence[Clip], runtime: Runtime) -> list[VideoInfo | Unrea
     return list(run_tasks(tasks, min(runtime.workers, 1 + len(clips) // 100)))
 
 
-def identify_set(videos: VideoSet, settings: Settings, runtime: Runtime, problems: ReadProblems) -> list[IdentifiedClip]:
+def identify_set(
+    videos: VideoSet, settings: Settings, runtime: Runtime, problems: ReadProblems
+) -> list[IdentifiedClip]:
     """The clips whose files can be read at all."""
     clips = progress(videos.clips, len(videos.clips), f"Checking {videos.name}")
     return list(problems.readable(identify_each(clips, settings, runtime.cache)))

@@ -38,7 +38,7 @@ def nearest_videos(
     if not seen:
         return [], 0
     ranked = matching.nearest([np.concatenate(each) for each in costs.values()], count)
-    return [(seen[row], Match(seen[row].clip, *match)) for row, *match in ranked], len(seen)
+    return [(seen[each[0]], Match(seen[each[0]].clip, *each[1:])) for each in ranked], len(seen)
 
 
 def most_worth_labelling(

@@ -65,7 +65,9 @@ def _classifier_channels(
     is_alone = settings.concepts.alone and corpus.is_target.all()
     metrics = {name: metric for name, metric in corpus.metrics.items() if not is_alone and name != GIVEN_CHANNEL}
     channels = {name: corpus.channels[name] for name in metrics}
-    return channels | {CONCEPTS: list(recovery.as_feature(concepts.cleaned)[:, None])}, metrics | {CONCEPTS: "euclidean"}
+    return channels | {CONCEPTS: list(recovery.as_feature(concepts.cleaned)[:, None])}, metrics | {
+        CONCEPTS: "euclidean"
+    }
 
 
 def _can_drop_source(sets: TrainingSets) -> bool:
@@ -99,14 +101,19 @@ def learn_model(
         warnings.append(f"{sets.source.name} does not help with your videos, so the model learned from yours alone")
     for line in warnings:
         log.warning(line)
-    scorer, vocabularies = keep_support(fit.classifier, problems.channels, problems.metrics), corpus.encoder.vocabularies
+    scorer, vocabularies = (
+        keep_support(fit.classifier, problems.channels, problems.metrics),
+        corpus.encoder.vocabularies,
+    )
     details = dataclasses.replace(fit.details, label_beliefs=beliefs)
     if drops_source:
         alone = learn_model(sets._replace(source=None), words, None, settings, runtime)
         scorer, vocabularies = alone.scorer, alone.vocabularies
         details = dataclasses.replace(alone.details, label_beliefs=beliefs)
     elif (mixing := fit.name_mixing) is not None:
-        linear = {channel: (mixing.T @ weights).astype(np.float32) for channel, weights in problems.name_weights.items()}
+        linear = {
+            channel: (mixing.T @ weights).astype(np.float32) for channel, weights in problems.name_weights.items()
+        }
         scorer = dataclasses.replace(scorer, linear=linear)
     return Model(
         settings=json.loads(json.dumps(nested_values(settings, as_names=True))),  # As it will come back from a file.

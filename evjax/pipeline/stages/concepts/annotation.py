@@ -8,17 +8,18 @@ import numpy as np
 
 from evjax.config.settings import Settings
 from evjax.errors import UserError, near_match
-from evjax.features.ready import CONCEPTS
-from evjax.io.sets.annotation import check_within, read_annotation
+from evjax.io.sets.annotation import check_within, read_annotation, read_phrases
 from evjax.io.video import VideoInfo
+from evjax.pipeline.execution.runtime import Runtime
+from evjax.pipeline.stages.opening import Location, TrainingSets
 from evjax.pipeline.stages.reading import probe_all
-from evjax.pipeline.execution.runtime import Location, Runtime
-from evjax.records import BACKGROUND, Clip, Mention, VideoSet
+from evjax.records import BACKGROUND, CONCEPTS, Clip, Mention
 
 
 class Annotation(NamedTuple):
     names: tuple[str, ...]
     mentions: Mapping[Path | str, Sequence[Mention]]  # By `Clip.key`.
+    are_given: bool = False  # Whether the clips bring their own scores, as the ready feature `concepts`.
 
     def of(self, clip: Clip) -> list[Mention]:
         """The mentions that touch a clip. Times are those of its file."""
@@ -33,13 +34,18 @@ class Annotation(NamedTuple):
 
 
 def read_concepts(
-    location: Location | None, sets: Sequence[VideoSet], settings: Settings, runtime: Runtime
+    location: Location | None, phrases: Location | None, training: TrainingSets, settings: Settings, runtime: Runtime
 ) -> Annotation | None:
     """Reads and checks the annotation, before any long work. None means that the model will have no concepts."""
+    if phrases and location:
+        raise UserError("give the concepts as annotation or as phrases, not both")
+    if phrases:
+        return Annotation(read_phrases(Path(phrases)), {})
+    sets = [each for each in (training.target, training.source) if each]
     clips, first = [clip for each in sets for clip in each.clips], sets[0]
     if location is None and not settings.concepts.alone:
         return None
-    if clips[0].features:
+    if CONCEPTS in clips[0].features or not clips[0].has_video:
         if CONCEPTS not in clips[0].features:
             raise UserError(f"{first.name}: concept scores must be in an array named features_{CONCEPTS}")
         names = first.concept_names or tuple(map(str, range(clips[0].features[CONCEPTS].shape[-1])))
@@ -49,7 +55,7 @@ def read_concepts(
         if stray := next((each for own in mentions.values() for each in own if each.concept not in names), None):
             hint = near_match(stray.concept, names) or "; name the columns in an array called concepts"
             raise UserError(f"{stray.place}: {first.name} has no concept {stray.concept!r}{hint}")
-        return Annotation(names, mentions)
+        return Annotation(names, mentions, are_given=True)
     if location is None:
         raise UserError("this config learns from concepts; give their annotation with --concepts")
     mentions = read_annotation(Path(location), clips)

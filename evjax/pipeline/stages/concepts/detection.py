@@ -1,65 +1,56 @@
-"""Teaches concept detectors on the windows of videos, and runs them."""
+"""Trains concept detectors on the windows of videos, and runs them."""
 
-import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from evjax.config.settings import Settings
 from evjax.errors import UserError
+from evjax.features.protocol import ExtractedClip
 from evjax.features.windows import window_spans
 from evjax.io.sets.annotation import check_within
+from evjax.io.storage.cache import Cache
 from evjax.methods.concepts import detectors
 from evjax.methods.concepts.folds import group_folds
-from evjax.pipeline.stages.concepts.annotation import Annotation
-from evjax.pipeline.stages.descriptors import Described, group_numbers
-from evjax.pipeline.stages.distances import all_distances
-from evjax.pipeline.stages.encodings import VideoEncoder, Vocabularies, by_channel
 from evjax.pipeline.execution.progress import progress
-from evjax.pipeline.execution.runtime import Runtime
-from evjax.pipeline.stages.scoring import WindowScoring, trimmed
-from evjax.records import BACKGROUND, Channels, Classifier, Concepts, Scorer
+from evjax.pipeline.stages.concepts.annotation import Annotation
+from evjax.pipeline.stages.corpus import group_numbers
+from evjax.pipeline.stages.distances import all_distances
+from evjax.pipeline.stages.encodings import ClipEncoder, by_channel
+from evjax.pipeline.stages.scoring import WindowClassifier, keep_support
+from evjax.records import BACKGROUND, Channels, Classifier, Concepts, Scorer, Vocabulary
 
 _MOST_WINDOWS, _MOST_GUESSES = 4000, 3000  # That the detectors learn from.
 
 
-def window_encoder(vocabularies: Vocabularies, settings: Settings, runtime: Runtime) -> VideoEncoder:
-    """Detectors see a window whole, with no pyramid."""
-    whole = dataclasses.replace(settings, pyramid=dataclasses.replace(settings.pyramid, levels=(0,)))
-    return VideoEncoder(vocabularies, whole, runtime.cache)
+class ConceptWindows:
+    """Cuts videos into the overlapping windows that detectors see. They see each whole, with no pyramid."""
 
+    def __init__(self, vocabularies: Mapping[str, Vocabulary], settings: Settings, cache: Cache) -> None:
+        self.settings, self.cache = settings, cache
+        self.encoder = ClipEncoder(vocabularies, settings, cache, levels=(0,))
 
-class Windowing:
-    """Sees videos as overlapping windows."""
-
-    def __init__(self, vocabularies: Vocabularies, settings: Settings, runtime: Runtime) -> None:
-        self.settings, self.cache = settings, runtime.cache
-        self._encoder = window_encoder(vocabularies, settings, runtime)
-
-    def spans(self, video: Described) -> np.ndarray:
+    def spans(self, video: ExtractedClip) -> np.ndarray:
         return window_spans(video.duration, self.settings.concepts.window)
 
-    def metrics(self, channels: Channels) -> dict[str, str]:
-        return {channel: self._encoder.metric(channel) for channel in channels}
-
-    def encodings(self, videos: Sequence[Described], chosen: np.ndarray) -> Channels:
-        """`chosen` counts through the windows of all the videos."""
+    def encodings(self, videos: Sequence[ExtractedClip], chosen: np.ndarray) -> Channels:
+        """The encodings of the `chosen` windows, which are numbered through all the videos."""
         shown = progress(videos, len(videos), "Encoding windows")
-        windows = itertools.chain.from_iterable(self._encoder.windows(video, self.spans(video)) for video in shown)
+        windows = itertools.chain.from_iterable(self.encoder.windows(video, self.spans(video)) for video in shown)
         wanted = set(chosen.tolist())
         return by_channel([window for number, window in enumerate(windows) if number in wanted])
 
-    def outputs(self, scorer: Scorer, videos: Sequence[Described]) -> Iterator[np.ndarray]:
-        """[windows, outputs] for each video."""
-        scoring = WindowScoring(scorer, self._encoder, self.settings, self.cache)
-        return (scoring(video, self.spans(video))[0] for video in progress(videos, len(videos), "Detecting concepts"))
+    def outputs(self, scorer: Scorer, videos: Sequence[ExtractedClip]) -> Iterator[np.ndarray]:
+        """Yields the scorer's outputs [windows, outputs] for each video."""
+        classify = WindowClassifier(scorer, self.encoder, self.settings, self.cache)
+        return (classify(video, self.spans(video))[0] for video in progress(videos, len(videos), "Detecting concepts"))
 
 
-class Detection:
-    """Detectors, taught on annotated videos."""
+class DetectorTraining:
+    """Trains detectors on annotated videos, and again on guessed labels."""
 
-    def __init__(self, videos: Sequence[Described], annotation: Annotation, windowing: Windowing) -> None:
+    def __init__(self, videos: Sequence[ExtractedClip], annotation: Annotation, windowing: ConceptWindows) -> None:
         if len(videos) < 2:
             raise UserError("fewer than two of the annotated videos can be read")
         self._videos, self._names, self._windowing, settings = videos, annotation.names, windowing, windowing.settings
@@ -76,18 +67,20 @@ class Detection:
         self._have_gaps = bool(np.mean((windows.y < 0).all(0)) > 0.05)
 
         self._channels = windowing.encodings(videos, chosen)
-        self._metrics = windowing.metrics(self._channels)
+        self._metrics = windowing.encoder.metrics(self._channels)
         self._first = detectors.fit_detectors(self._distances(), list(self._metrics), windows, settings)
         self.concepts = self._concepts(detectors.final(self._first), self._channels)
         self.warnings = self._first.warnings
 
     def held_out(self) -> Iterator[np.ndarray]:
         """The log-odds [windows, concepts] of each annotated video, from detectors that never saw its group."""
-        outputs = self._windowing.outputs(trimmed(self._first.classifier, self._channels, self._metrics), self._videos)
+        outputs = self._windowing.outputs(
+            keep_support(self._first.classifier, self._channels, self._metrics), self._videos
+        )
         for each, fold in zip(outputs, self._folds, strict=True):
             yield each.reshape(len(each), -1, len(self._names))[:, fold]
 
-    def relearn(self, videos: Sequence[Described], recovered: np.ndarray) -> None:
+    def relearn(self, videos: Sequence[ExtractedClip], recovered: np.ndarray) -> None:
         """Also learns from videos without annotation, whose scores [videos, concepts] have been recovered."""
         assert self.concepts.detectors
         settings, exclusive = self._windowing.settings, not (self._overlap or self._have_gaps)
@@ -104,10 +97,10 @@ class Detection:
         return all_distances([self._channels, *more], self._metrics, windowing.settings.pyramid, windowing.cache)
 
     def _concepts(self, classifier: Classifier, windows: Channels) -> Concepts:
-        return Concepts(self._names, trimmed(classifier, windows, self._metrics), self._overlap, self._have_gaps)
+        return Concepts(self._names, keep_support(classifier, windows, self._metrics), self._overlap, self._have_gaps)
 
 
-def _window_labels(video: Described, spans: np.ndarray, annotation: Annotation) -> tuple[np.ndarray, np.ndarray]:
+def _window_labels(video: ExtractedClip, spans: np.ndarray, annotation: Annotation) -> tuple[np.ndarray, np.ndarray]:
     clip = video.clip
     if clip.end is None and not video.warning:  # Headers need not state the length, or state it rightly.
         check_within(annotation.mentions[clip.key], clip.name, clip.start + video.duration)
