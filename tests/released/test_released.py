@@ -2,22 +2,36 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import evjax
 
 HERE = Path(__file__).parent
+# What the release that wrote format 2 gives for rise.mp4: log-probabilities, since those near 1 hide drift, or margins.
+OUTPUTS = {
+    "format1": [-0.0044, -5.8638, -6.4506],
+    "format2": [-0.0015, -6.9156, -7.6294],
+    "format2_blocks": [0.8874, -0.9435, -0.9356],
+    "format2_concepts": [0.0657, -0.9320, -0.3167],
+}
 
 
-def test_format_1():
-    predictions = evjax.predict(HERE / "format1.evjax", HERE / "rise.mp4")
-    assert (predictions.events, predictions.labels) == (("rise", "sink", "slide"), ("rise",))
-    assert predictions.scores[0] == pytest.approx([0.996, 0.003, 0.002], abs=0.002)
-    assert evjax.load(HERE / "format1.evjax").settings["crop_bars"] is False
-    assert len(evjax.audit(HERE / "format1.evjax")) == 6
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_a_released_model_scores_as_it_did_and_survives_saving(name, tmp_path):
+    evjax.save(model := evjax.load(HERE / f"{name}.evjax"), tmp_path / "again")
+    for each in (model, tmp_path / "again"):
+        predictions = evjax.predict(each, HERE / "rise.mp4")
+        assert (predictions.events, predictions.labels) == (("rise", "sink", "slide"), ("rise",))
+        scores = predictions.scores[0]
+        assert (scores if "_" in name else np.log(scores)) == pytest.approx(OUTPUTS[name], abs=0.02)
 
 
-def test_format_2():
-    predictions = evjax.predict(HERE / "format2.evjax", HERE / "rise.mp4")
-    assert predictions.scores[0] == pytest.approx([0.9985, 0.001, 0.0005], abs=0.001)
-    assert len(evjax.audit(HERE / "format2.evjax")) == 6
+def test_released_models_open_whole():
+    first, second, blocks, concepts = (evjax.load(HERE / f"{name}.evjax") for name in OUTPUTS)
+    assert (first.settings["crop_bars"], len(evjax.audit(first)), len(evjax.audit(second))) == (False, 6, 6)
+    assert [(each.path, each.cause[:11]) for each in blocks.skipped] == [("web/rise/broken.mp4", "not a video")]
+    assert blocks.details.kernel_weights.shape == (3, 80)
+    assert concepts.concepts.training_scores.shape == concepts.concepts.recovered_scores.shape == (6, 3)
+    (evidence,) = evjax.predict(concepts, HERE / "rise.mp4").evidence
+    assert [each.label for each in evidence] == ["slides", "rises"]
