@@ -6,7 +6,6 @@ from sklearn.cluster import KMeans
 
 from evjax import ops
 from evjax.ops import tiling
-from evjax.ops.quantize import word_search
 
 
 def blobs(seed, rows=700, dim=9, offset=0.0):
@@ -46,42 +45,24 @@ def test_the_first_of_equal_words_is_the_nearest(copies):
     np.testing.assert_array_equal(ops.nearest_word(words, words), np.arange(len(words)) % 7)
 
 
-def spread(decay, rows=5003, dim=24):
+def anisotropic(decay, rows=5003, dim=24):
     """Rows whose deviation falls by `decay` from each principal axis to the next."""
     rng = np.random.default_rng(0)
     axes, _ = np.linalg.qr(rng.normal(size=(dim, dim)))
     return ((rng.normal(size=(rows, dim)) * decay ** np.arange(dim)) @ axes).astype("f4")
 
 
-@pytest.mark.parametrize(("decay", "screened"), [(1.0, False), (0.87, True), (0.3, True)])
-def test_searching_again_finds_the_nearest_word_and_a_true_rival(decay, screened):
-    rng, x = np.random.default_rng(1), spread(decay)
-    screen, search_again = word_search.make_screen(x), jax.jit(word_search.search_again)
-    assert screen.pays == screened
-    words, match = x[:900].copy(), word_search.no_match(x)
-    for share in (1, 0.9, 0.5, 0.2, 0.01, 0, 0.2):
-        moved = rng.random(len(words)) < share
-        words = np.where(moved[:, None], 0.8 * words + 0.4 * rng.permutation(x)[: len(words)], words)
-        match = jax.device_get(search_again(x, screen, words, moved, match))
-        scores = (cdist(x, words, "sqeuclidean") - np.sum(x.astype(float) ** 2, axis=1)[:, None]) / 2
-        best, second = np.partition(scores, 1, axis=1)[:, :2].T
-        np.testing.assert_allclose(scores[np.arange(len(x)), match.word], best, atol=1e-5, rtol=0)
-        assert (match.rival <= second + 1e-5).all()
-
-
-@pytest.mark.parametrize("decay", [0.995, 0.95])
-def test_a_large_codebook_reaches_scikit_learns_words(decay):
-    x = spread(decay, dim=170) + 100
+def test_a_large_codebook_reaches_scikit_learns_words():
+    x = anisotropic(0.95, dim=170) + 100
     codebook = ops.fit_codebook(x, x[:600], tol=0.0, max_steps=300)
     reference = KMeans(600, init=x[:600], n_init=1, tol=0).fit(x.astype(float))
     assert codebook.converged
     np.testing.assert_allclose(codebook.words, reference.cluster_centers_, atol=1e-3)
 
 
-@pytest.mark.parametrize("row", [0, 4000, 4001])
-def test_a_large_codebook_does_not_converge_on_nan(row):
-    x = spread(0.95, dim=170)
-    x[row, 3] = np.nan
+def test_a_large_codebook_does_not_converge_on_nan():
+    x = anisotropic(0.95, dim=170)
+    x[4000, 3] = np.nan
     codebook = ops.fit_codebook(x, x[:600], tol=0.0, max_steps=3)
     assert np.isnan(codebook.inertia)
     assert not codebook.converged

@@ -95,11 +95,11 @@ def _chi2_sums_for_cpu(x: jax.Array, y: jax.Array) -> jax.Array:
     """`_chi2_sums`, arranged so that XLA's CPU backend runs it several times faster."""
     if len(x) > len(y):
         return _chi2_sums_for_cpu(y, x).T  # The longer side fills the SIMD lanes.
-    fast = _sum_in_steps(_two_terms_a_division, jnp.maximum(_GAIN * x, _FLOOR), jnp.maximum(_GAIN * y, _FLOOR)) / _GAIN
-    extreme = _is_extreme(x)[:, None] | _is_extreme(y)[None]
-    return lax.cond(
-        extreme.any(), lambda: jnp.where(extreme, _sum_in_steps(_one_term_a_division, x, y), fast), lambda: fast
+    fast = (
+        _sum_in_steps(_two_terms_one_division, jnp.maximum(_GAIN * x, _FLOOR), jnp.maximum(_GAIN * y, _FLOOR)) / _GAIN
     )
+    extreme = _is_extreme(x)[:, None] | _is_extreme(y)[None]
+    return lax.cond(extreme.any(), lambda: jnp.where(extreme, _sum_in_steps(_two_terms, x, y), fast), lambda: fast)
 
 
 # The derivative of a shared division overflows at empty bins.
@@ -116,11 +116,11 @@ def _term(x: jax.Array, y: jax.Array) -> jax.Array:
     return (x - y) * ((x - y) / jnp.where(x + y > 0, x + y, 1))
 
 
-def _one_term_a_division(x0: jax.Array, y0: jax.Array, x1: jax.Array, y1: jax.Array) -> jax.Array:
+def _two_terms(x0: jax.Array, y0: jax.Array, x1: jax.Array, y1: jax.Array) -> jax.Array:
     return _term(x0, y0) + _term(x1, y1)
 
 
-def _two_terms_a_division(x0: jax.Array, y0: jax.Array, x1: jax.Array, y1: jax.Array) -> jax.Array:
+def _two_terms_one_division(x0: jax.Array, y0: jax.Array, x1: jax.Array, y1: jax.Array) -> jax.Array:
     """Division is what a CPU waits for, so two positive bins go over a common denominator."""
     sum0, sum1 = x0 + y0, x1 + y1
     return ((x0 - y0) ** 2 * sum1 + (x1 - y1) ** 2 * sum0) / (sum0 * sum1)
@@ -145,12 +145,12 @@ def euclidean_tile(x: jax.Array, y: jax.Array) -> jax.Array:
     """[a, d], [b, d] -> [a, b] Euclidean distances, without tiling."""
     lengths = jnp.sum(x * x, -1)[:, None] + jnp.sum(y * y, -1)[None]
     rough = lengths - 2 * jnp.einsum("id,jd->ij", x, y, precision="highest")
-    exact = _redo_directly(*lax.stop_gradient((rough, rough < _CANCELLED * lengths, x, y)))
+    exact = _recompute_by_subtraction(*lax.stop_gradient((rough, rough < _CANCELLED * lengths, x, y)))
     squared = exact + (rough - lax.stop_gradient(rough))  # The value of `exact` with the derivative of `rough`.
     return jnp.where(squared == 0, 0, jnp.sqrt(jnp.where(squared == 0, 1, squared)))
 
 
-def _redo_directly(squared: jax.Array, pending: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+def _recompute_by_subtraction(squared: jax.Array, pending: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
     """Recomputes the pending squared distances by subtraction, one from each row in a round."""
     columns = jnp.arange(len(y))
 

@@ -84,7 +84,7 @@ def match_volumes(
         cost = cost.reshape(len(cost) // volumes, volumes, -1, volumes)
         return combine(functools.partial(assignment_cost, solver=solver), cost.swapaxes(1, 2), axes=(2, 3))
 
-    def in_place(x: tiling.Items, y: tiling.Items) -> jax.Array:
+    def unaligned(x: tiling.Items, y: tiling.Items) -> jax.Array:
         def at(volume: jax.Array) -> jax.Array:
             return between(*jax.tree.map(lambda array: array[:, volume], (x, y)))
 
@@ -92,4 +92,4 @@ def match_volumes(
 
     if aligned and volumes > 1:
         return tiling.all_pairs(best_matching, x, y, max(side // volumes, 1))
-    return tiling.all_pairs(in_place, x, y, side)
+    return tiling.all_pairs(unaligned, x, y, side)

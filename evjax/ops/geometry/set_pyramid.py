@@ -101,12 +101,12 @@ def as_sets(blocks: ArrayLike, weights: ArrayLike | None) -> Sets:
 
 def transport_problems(x: Sets, y: Sets) -> tuple[jax.Array, jax.Array, jax.Array]:
     """For p sets against q sets: the costs `[p, q, H, I]`, and the weights `[p, 1, H]` and `[1, q, I]`."""
-    x, y = _cleared(x), _cleared(y)
+    x, y = _zero_padding(x), _zero_padding(y)
     cost = distances.euclidean_tile(lax.collapse(x.blocks, 0, 2), lax.collapse(y.blocks, 0, 2))
     return cost.reshape(*x.weights.shape, *y.weights.shape).swapaxes(1, 2), x.weights[:, None], y.weights[None]
 
 
-def _cleared(sets: Sets) -> Sets:
+def _zero_padding(sets: Sets) -> Sets:
     """Zeroes the padding, and gives each empty set one of those blocks."""
     blocks, weights = sets
     stands_in = (weights == 0).all(-1, keepdims=True) & (jnp.arange(weights.shape[-1]) == 0)[None]

@@ -9,11 +9,12 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from evjax.ops.learning.amkl_objective import Amkl, Objective, choose
+from evjax.ops.gather import where_each
+from evjax.ops.learning.amkl_objective import Amkl, Objective
 from evjax.ops.learning.svm import Svms, fit_bank_svms
 
 _RIDGE = 1e-5  # Makes h h' invertible.
-_STRIDES = 0.618 ** np.arange(10, dtype=np.float32)  # The shares of a step that the line search tries, in turn.
+_STEP_SIZES = 0.618 ** np.arange(10, dtype=np.float32)  # The shares of a step that the line search tries, in turn.
 
 
 class Prelearned(NamedTuple):
@@ -21,12 +22,12 @@ class Prelearned(NamedTuple):
     svms: Svms  # One for each kernel of the bank and each event.
 
 
-class _Search(NamedTuple):
-    """Where each event's search stands."""
+class _SolverState(NamedTuple):
+    """The state of each event's backtracking line search."""
 
     best: Amkl
     goal: jax.Array  # [E, kernels]: the weights that the present step heads for.
-    promising: jax.Array  # [E, strides] bool: the strides towards it that are still worth a trial.
+    candidates: jax.Array  # [E, step sizes] bool: the step sizes towards it that may still lower G.
 
 
 def prelearn(
@@ -70,7 +71,7 @@ def fit_amkl(
     svm_tol: float = 1e-3,
     svm_max_steps: int = 1_000_000,
 ) -> Amkl:
-    """Learns, for each event, weights d on the bank's kernels and an SVM that leans on prelearned classifiers.
+    """Learns, for each event, weights d on the bank's kernels and an SVM that adapts prelearned classifiers.
 
     Lowers `G(d) = 1/2 (h.d)^2 + theta J(d)` over the simplex, where J is the SVM dual's optimum on the kernel
     `sum_k d_k K_k + F F' / prior_cost`. The classifier is `f(x) = sum_i v_i sum_k d_k K_k(x_i, x) + beta.F(x) + b`.
@@ -96,33 +97,35 @@ def fit_amkl(
     """
     objective = Objective(distances, gamma, y, mismatch, priors, c, prior_cost, theta, svm_tol, svm_max_steps)
 
-    def run_trial(search: _Search) -> _Search:
-        """Tries each event's longest promising stride."""
-        best, goal, promising = search
-        active, stride = promising.any(-1), promising.argmax(-1)
-        weights = best.kernel_weights + jnp.asarray(_STRIDES)[stride, None] * (goal - best.kernel_weights)
+    def run_trial(search: _SolverState) -> _SolverState:
+        """Tries each event's largest remaining step size."""
+        best, goal, candidates = search
+        active, index = candidates.any(-1), candidates.argmax(-1)
+        weights = best.kernel_weights + jnp.asarray(_STEP_SIZES)[index, None] * (goal - best.kernel_weights)
         found = objective.step_to(weights, best, active)
-        fall = best.value - found.value
-        goes_on = active & (fall > tol)
-        q = lax.cond(goes_on.any(), lambda: objective.gains(found), lambda: jnp.zeros_like(weights))
-        next_goal, hopeful = jax.vmap(partial(_plan_step, mismatch.astype(jnp.float32), theta))(weights, q)
-        found = found._replace(converged=(fall <= tol) | goes_on & ~hopeful.any(-1))
-        advanced = _Search(found, next_goal, hopeful & (goes_on & (found.steps < max_steps))[:, None])
+        decrease = best.value - found.value
+        continues = active & (decrease > tol)
+        q = lax.cond(continues.any(), lambda: objective.half_norms(found), lambda: jnp.zeros_like(weights))
+        next_goal, next_candidates = jax.vmap(partial(_search_direction, mismatch.astype(jnp.float32), theta))(
+            weights, q
+        )
+        found = found._replace(converged=(decrease <= tol) | continues & ~next_candidates.any(-1))
+        advanced = _SolverState(found, next_goal, next_candidates & (continues & (found.steps < max_steps))[:, None])
 
-        untried = promising & (jnp.arange(len(_STRIDES))[None] > stride[:, None])
-        retreated = _Search(best._replace(converged=~untried.any(-1)), goal, untried)
-        return choose(active, choose(fall <= 0, retreated, advanced), search)
+        untried = candidates & (jnp.arange(len(_STEP_SIZES))[None] > index[:, None])
+        backtracked = _SolverState(best._replace(converged=~untried.any(-1)), goal, untried)
+        return where_each(active, where_each(decrease <= 0, backtracked, advanced), search)
 
     start = objective.start(max_steps)
-    search = _Search(start, start.kernel_weights, jnp.ones((len(y), len(_STRIDES)), bool))
-    return lax.while_loop(lambda search: search.promising.any(), run_trial, search).best
+    search = _SolverState(start, start.kernel_weights, jnp.ones((len(y), len(_STEP_SIZES)), bool))
+    return lax.while_loop(lambda search: search.candidates.any(), run_trial, search).best
 
 
-def _plan_step(h: jax.Array, theta: float, weights: jax.Array, q: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """One event's published goal, and the strides towards it that might lower G."""
+def _search_direction(h: jax.Array, theta: float, weights: jax.Array, q: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The weights that one event's published step heads for, and the step sizes that might lower G."""
     goal = jnp.maximum(q - h * (q * h).sum() / (_RIDGE + (h * h).sum()), 0)  # The rank-one inverse, up to scale.
     goal = jnp.where(goal.sum() > 0, goal / goal.sum(), weights)
-    # J is a maximum over v, so holding v fixed bounds G's change from below, and rules out strides with no SVM.
-    gap, gap_change = (h * weights).sum(), _STRIDES * (h * (goal - weights)).sum()
-    least_change = gap * gap_change + gap_change**2 / 2 - theta * _STRIDES * (q * (goal - weights)).sum()
+    # J is a maximum over v, so holding v fixed bounds G's change from below, and rules out step sizes with no SVM.
+    gap, gap_change = (h * weights).sum(), _STEP_SIZES * (h * (goal - weights)).sum()
+    least_change = gap * gap_change + gap_change**2 / 2 - theta * _STEP_SIZES * (q * (goal - weights)).sum()
     return goal, least_change < 0

@@ -8,17 +8,18 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
-from evjax.ops.learning.amkl_objective import Amkl, Objective, choose
+from evjax.ops.gather import where_each
+from evjax.ops.learning.amkl_objective import Amkl, Objective
 
 _MEMORY = 10  # A trial is taken if it is no worse than the worst of this many earlier ones.
 _LONGEST_STEP = 1e3  # In widths of the simplex. Beyond it, rounding would swamp the weights.
 
 
-class _Search(NamedTuple):
-    """Where each event's search stands."""
+class _SolverState(NamedTuple):
+    """The state of each event's non-monotone line search."""
 
     best: Amkl  # G may rise on the way, so this need not be at `weights`.
-    floor: jax.Array  # [E]: the highest lower bound yet on the minimum.
+    lower_bound: jax.Array  # [E]: the highest lower bound yet on the minimum.
     weights: jax.Array  # [E, kernels]
     gradient: jax.Array  # [E, kernels]
     trial: jax.Array  # [E, kernels]: the weights to try next.
@@ -58,28 +59,32 @@ def fit_amkl_exact(
         distances, gamma, y, mismatch, priors, c, prior_cost, theta, jnp.minimum(svm_tol, tol / 10), svm_max_steps
     )
 
-    def unfinished(search: _Search) -> jax.Array:
+    def unfinished(search: _SolverState) -> jax.Array:
         return ~search.best.converged & (search.best.steps < max_steps) & ~jnp.isnan(search.best.value)
 
-    def run_trial(search: _Search) -> _Search:
+    def run_trial(search: _SolverState) -> _SolverState:
         active = unfinished(search)
         found = objective.step_to(search.trial, search.best, active)
         gradient = objective.gradient(found)
         # The simplex is blind to a constant, and without it the projection loses less to rounding.
         gradient -= gradient.min(-1, keepdims=True)
-        floor = jnp.maximum(search.floor, found.value - (gradient * search.trial).sum(-1))
-        best = choose(found.value > search.best.value, search.best._replace(steps=found.steps), found)
-        best = best._replace(converged=best.value - floor <= tol * abs(best.value))
-        return choose(active, jax.vmap(_plan)(search._replace(best=best, floor=floor), found.value, gradient), search)
+        lower_bound = jnp.maximum(search.lower_bound, found.value - (gradient * search.trial).sum(-1))
+        best = where_each(found.value > search.best.value, search.best._replace(steps=found.steps), found)
+        best = best._replace(converged=best.value - lower_bound <= tol * abs(best.value))
+        return where_each(
+            active,
+            jax.vmap(_next_trial)(search._replace(best=best, lower_bound=lower_bound), found.value, gradient),
+            search,
+        )
 
     start = objective.start(max_steps)
     uniform, lowest = start.kernel_weights, jnp.full((len(y), _MEMORY), -jnp.inf, jnp.float32)
-    search = _Search(start, lowest[:, 0], uniform, jnp.zeros_like(uniform), uniform, lowest)
+    search = _SolverState(start, lowest[:, 0], uniform, jnp.zeros_like(uniform), uniform, lowest)
     return lax.while_loop(lambda search: unfinished(search).any(), run_trial, search).best
 
 
-def _plan(search: _Search, value: jax.Array, gradient: jax.Array) -> _Search:
-    """Takes or refuses one event's trial, given G and its gradient there, and picks the next."""
+def _next_trial(search: _SolverState, value: jax.Array, gradient: jax.Array) -> _SolverState:
+    """Accepts or rejects one event's trial, given G and its gradient there, and picks the next."""
     from optax.projections import projection_simplex
 
     move = search.trial - search.weights

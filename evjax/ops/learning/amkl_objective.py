@@ -1,7 +1,6 @@
 """The function that A-MKL minimises over the kernel weights, and what both of its solvers return."""
 
-from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +8,6 @@ from jax.typing import ArrayLike
 
 from evjax.ops.learning.kernels import bank_size, check_bank, mix_kernels, quadratic_forms
 from evjax.ops.learning.svm import fit_svm
-
-State = TypeVar("State")
 
 
 class Amkl(NamedTuple):
@@ -76,7 +73,7 @@ class Objective(NamedTuple):
             max_steps=self.svm_max_steps,
         )
         svm = jax.tree.map(lambda field: field[:, 0], svm)
-        value = (self.distance(weights) ** 2 / 2 + self.theta * svm.objective).astype(jnp.float32)
+        value = (self.squared_mmd(weights) ** 2 / 2 + self.theta * svm.objective).astype(jnp.float32)
         steps = last.steps + 1
         beta = jnp.einsum("enp,en->ep", self.priors, svm.coef, precision="highest") / self.prior_cost
         from_now = jnp.arange(last.objective.shape[1])[None] >= steps[:, None]
@@ -91,20 +88,15 @@ class Objective(NamedTuple):
             svm_converged=svm.converged,
         )
 
-    def distance(self, weights: jax.Array) -> jax.Array:
+    def squared_mmd(self, weights: jax.Array) -> jax.Array:
         """`h.d`, the squared distance between the domains' means under each event's mixed kernel."""
         return (weights * self.mismatch[None]).sum(-1)
 
-    def gains(self, fit: Amkl) -> jax.Array:
-        """`q_k = 1/2 v' K_k v`, [E, kernels]: how fast J falls with each weight."""
+    def half_norms(self, fit: Amkl) -> jax.Array:
+        """`q_k = 1/2 v' K_k v`, [E, kernels]: minus the derivative of J by each weight."""
         return quadratic_forms(self.distances, self.gamma, fit.coef).astype(jnp.float32) / 2
 
     def gradient(self, fit: Amkl) -> jax.Array:
         """`h (h.d) - theta q`, [E, kernels]."""
-        pull = self.distance(fit.kernel_weights)[:, None] * self.mismatch[None]
-        return (pull - self.theta * self.gains(fit)).astype(jnp.float32)
-
-
-def choose(condition: jax.Array, if_true: State, if_false: State) -> State:
-    """Picks one of two states for each event."""
-    return jax.tree.map(partial(jax.vmap(jnp.where), condition), if_true, if_false)
+        pull = self.squared_mmd(fit.kernel_weights)[:, None] * self.mismatch[None]
+        return (pull - self.theta * self.half_norms(fit)).astype(jnp.float32)

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-_STEPS = 30
-_STRIDES = 10
+_NEWTON_STEPS = 30
+_STEP_SIZES = 10
 
 
 class Sigmoid(NamedTuple):
@@ -39,10 +39,10 @@ def fit_sigmoid(scores: ArrayLike, y: ArrayLike, *, slope: float = 2.0, strength
             (p, q), (_, r) = jax.hessian(loss)(ab) + 1e-6 * jnp.eye(2)
             g, h = jax.grad(loss)(ab)
             step = jnp.array([r * g - q * h, p * h - q * g]) / (p * r - q * q)
-            trials = ab[None] - 0.3 ** jnp.arange(_STRIDES)[:, None] * step[None]
+            trials = ab[None] - 0.3 ** jnp.arange(_STEP_SIZES)[:, None] * step[None]
             return trials[jnp.argmin(jax.vmap(loss)(trials))]
 
-        ab = jax.lax.fori_loop(0, _STEPS, newton, prior)
+        ab = jax.lax.fori_loop(0, _NEWTON_STEPS, newton, prior)
         return *ab, abs(jax.grad(loss)(ab)).max() <= 1e-3 * (1 + abs(y).sum())
 
     arrays = jnp.broadcast_arrays(jnp.asarray(scores, jnp.float32), jnp.asarray(y, jnp.float32))

@@ -30,7 +30,7 @@ class Recovery(NamedTuple):
     converged: jax.Array
 
 
-class _Sketch(NamedTuple):
+class _Subspace(NamedTuple):
     matrix: jax.Array
     leading: jax.Array  # [shorter side, few]. Orthonormal, and near the matrix's leading singular vectors.
 
@@ -38,7 +38,7 @@ class _Sketch(NamedTuple):
 class _Shrunk(NamedTuple):
     matrix: jax.Array
     noise: jax.Array  # How large its error may be.
-    sketch: _Sketch | None = None  # Of the matrix that was shrunk.
+    sketch: _Subspace | None = None  # Of the matrix that was shrunk.
 
 
 class _State(NamedTuple):
@@ -137,9 +137,9 @@ def _recover(
         dual = mu * _norm(sparse - old_sparse) / dual_size
 
         # Each reversal shortens the penalty's stride, so that it settles, as ADMM needs to converge.
-        way = (primal > _IMBALANCE * dual).astype(dtype) - (dual > _IMBALANCE * primal).astype(dtype)
-        stride = jnp.where(way * old.stride < 0, -0.7 * old.stride, old.stride)
-        penalty = jnp.clip(mu * jnp.exp(way * abs(stride)), 1e-6, 1e12)
+        direction = (primal > _IMBALANCE * dual).astype(dtype) - (dual > _IMBALANCE * primal).astype(dtype)
+        stride = jnp.where(direction * old.stride < 0, -0.7 * old.stride, old.stride)
+        penalty = jnp.clip(mu * jnp.exp(direction * abs(stride)), 1e-6, 1e12)
         floor = low_rank.noise * jnp.maximum(mu / dual_size, 1 / size)
         return _State(low_rank, excess, mu, penalty, stride, jnp.maximum(primal, dual), floor, old.steps + 1)
 
@@ -159,12 +159,12 @@ def _recover(
         _Shrunk(zeros, number(0)), zeros, penalty, penalty, number(0.5), number(jnp.inf), number(0), jnp.array(0)
     )
     if scores.size >= _LEAST_TO_SKETCH and (few := min(scores.shape) // _SKETCH_RATIO) > 1:
-        sketch = _Sketch(zeros, jnp.eye(min(scores.shape), few, dtype=dtype))
+        sketch = _Subspace(zeros, jnp.eye(min(scores.shape), few, dtype=dtype))
         # No more than `few` singular values can exceed the inverse of this penalty.
         state = state._replace(low_rank=state.low_rank._replace(sketch=sketch), penalty=few**0.5 / size)
         state = lax.while_loop(sketching, partial(step, _shrink_leading, 1.0), state)
-        complete = _spans_all_above(cast(_Sketch, state.low_rank.sketch), 1 / (state.last_penalty + tau))
-        # A residual that a missed direction may have flattered is forgotten, so that full steps follow.
+        complete = _subspace_is_complete(cast(_Subspace, state.low_rank.sketch), 1 / (state.last_penalty + tau))
+        # If a singular vector may have been missed, the residual is not trusted, and full steps follow.
         residual = jnp.where((state.residual <= tol) & ~complete, jnp.inf, state.residual)
         state = state._replace(low_rank=state.low_rank._replace(sketch=None), residual=residual, floor=number(0))
     state = lax.while_loop(progressing, partial(step, _shrink_by_gram, _RELAXATION), state)
@@ -178,7 +178,7 @@ def _norm(matrix: jax.Array) -> jax.Array:
     return jnp.sqrt(_dot(matrix * matrix, jnp.ones(matrix.shape[1], matrix.dtype)).sum())
 
 
-def _shrink_leading(matrix: jax.Array, amount: jax.Array, last: _Sketch) -> _Shrunk:
+def _shrink_leading(matrix: jax.Array, threshold: jax.Array, last: _Subspace) -> _Shrunk:
     """Shrinks the few leading singular values and drops the rest, by one step of subspace iteration."""
     is_tall = len(matrix) >= matrix.shape[1]
     tall = matrix if is_tall else matrix.T
@@ -186,17 +186,17 @@ def _shrink_leading(matrix: jax.Array, amount: jax.Array, last: _Sketch) -> _Shr
     right = _dot(tall.T, left)
     squares, turn = jnp.linalg.eigh(_dot(last.leading.T, right))
     right = _dot(right, turn)
-    shares, noise = _shares(squares, amount)
-    right_factor = _dot(turn * (shares / jnp.maximum(squares, amount**2))[None], right.T)
+    shares, noise = _shrinkage_factors(squares, threshold)
+    right_factor = _dot(turn * (shares / jnp.maximum(squares, threshold**2))[None], right.T)
     shrunk = _dot(left, right_factor) if is_tall else _dot(right_factor.T, left.T)
     # If even the last of them survives, then so may any of those that were dropped.
-    return _Shrunk(shrunk, jnp.where(shares[0] > 0, jnp.inf, noise), _Sketch(matrix, jnp.linalg.qr(right[:, ::-1]).Q))
+    return _Shrunk(shrunk, jnp.where(shares[0] > 0, jnp.inf, noise), _Subspace(matrix, jnp.linalg.qr(right[:, ::-1]).Q))
 
 
-def _spans_all_above(sketch: _Sketch, amount: jax.Array) -> jax.Array:
-    """Whether the sketch certainly holds every singular vector whose value is above `amount`."""
+def _subspace_is_complete(sketch: _Subspace, threshold: jax.Array) -> jax.Array:
+    """Whether the sketch certainly holds every singular vector whose value is above `threshold`."""
     matrix, leading = sketch
-    tall = (matrix if len(matrix) >= matrix.shape[1] else matrix.T) / amount
+    tall = (matrix if len(matrix) >= matrix.shape[1] else matrix.T) / threshold
     left = _dot(tall, leading)
     rest = tall - _dot(left * (jnp.linalg.norm(left, axis=0, keepdims=True) > 1), leading.T)
     # A high power's Frobenius norm bounds the largest eigenvalue closely. LAPACK would wake its threads, which on a
@@ -205,25 +205,25 @@ def _spans_all_above(sketch: _Sketch, amount: jax.Array) -> jax.Array:
     return jnp.linalg.norm(power) <= 1
 
 
-def _shrink_by_gram(matrix: jax.Array, amount: jax.Array, _: None) -> _Shrunk:
+def _shrink_by_gram(matrix: jax.Array, threshold: jax.Array, _: None) -> _Shrunk:
     """Shrinks the singular values through the small Gram matrix. That is fast, but squares the condition number."""
     is_tall = len(matrix) >= matrix.shape[1]
     squares, vectors = jnp.linalg.eigh(_dot(matrix.T, matrix) if is_tall else _dot(matrix, matrix.T))
-    shares, noise = _shares(squares, amount)
+    shares, noise = _shrinkage_factors(squares, threshold)
     shrinker = _dot(vectors * shares[None], vectors.T)
     return _Shrunk(_dot(matrix, shrinker) if is_tall else _dot(shrinker, matrix), noise)
 
 
-def _shares(squares: jax.Array, amount: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _shrinkage_factors(squares: jax.Array, threshold: jax.Array) -> tuple[jax.Array, jax.Array]:
     """From the rising eigenvalues of a Gram matrix: the share of each singular value that stays, and the error."""
     # Only singular values near the threshold or above it carry their error into the result.
     error = jnp.finfo(squares.dtype).eps * squares[-1]
-    exposed = jnp.where(squares + error > amount**2, 1 / jnp.maximum(squares, amount**2), 0)
-    shares = jnp.where(squares <= amount**2, 0, 1 - amount * lax.rsqrt(squares))
-    return shares, 4 * error * amount * jnp.linalg.norm(exposed)
+    exposed = jnp.where(squares + error > threshold**2, 1 / jnp.maximum(squares, threshold**2), 0)
+    shares = jnp.where(squares <= threshold**2, 0, 1 - threshold * lax.rsqrt(squares))
+    return shares, 4 * error * threshold * jnp.linalg.norm(exposed)
 
 
-def _shrink_by_svd(matrix: jax.Array, amount: jax.Array, _: None) -> _Shrunk:
+def _shrink_by_svd(matrix: jax.Array, threshold: jax.Array, _: None) -> _Shrunk:
     left, values, right = jnp.linalg.svd(matrix, full_matrices=False)
     # Taking away the small part loses fewer digits than rebuilding the large one.
-    return _Shrunk(matrix - _dot(left * jnp.minimum(values, amount)[None], right), jnp.zeros((), matrix.dtype))
+    return _Shrunk(matrix - _dot(left * jnp.minimum(values, threshold)[None], right), jnp.zeros((), matrix.dtype))

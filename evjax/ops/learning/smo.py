@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from evjax.ops.gather import take
+from evjax.ops.gather import take, take_unchecked
 from evjax.ops.tiling import on_cpu
 
 _LEAST_CURVATURE = 1e-12  # Along a flat or concave direction, a step runs to the nearest bound.
@@ -32,17 +32,17 @@ class Duals(NamedTuple):
     lower: jax.Array
     upper: jax.Array
 
-    def rising(self) -> jax.Array:
-        """The residuals of the variables that can rise, and -inf for the others."""
+    def up_residuals(self) -> jax.Array:
+        """The residuals of the variables that can rise (LIBSVM's I_up), and -inf for the others."""
         return jnp.where(self.coef < self.upper, self.residual, -jnp.inf)
 
-    def falling(self) -> jax.Array:
-        """The residuals of the variables that can fall, and inf for the others."""
+    def low_residuals(self) -> jax.Array:
+        """The residuals of the variables that can fall (LIBSVM's I_low), and inf for the others."""
         return jnp.where(self.coef > self.lower, self.residual, jnp.inf)
 
     def violation(self) -> jax.Array:
         """How far each problem is from optimal, by LIBSVM's measure."""
-        return jnp.maximum(self.rising().max(-1) - self.falling().min(-1), 0)
+        return jnp.maximum(self.up_residuals().max(-1) - self.low_residuals().min(-1), 0)
 
 
 def solve(
@@ -56,11 +56,11 @@ def solve(
     take_steps = jax.vmap(partial(_take_steps, kernels, tol))
     diagonals = jnp.diagonal(kernels, axis1=1, axis2=2)[which]
 
-    def play_round(state: tuple[Duals, jax.Array, jax.Array]) -> tuple[Duals, jax.Array, jax.Array]:
+    def run_round(state: tuple[Duals, jax.Array, jax.Array]) -> tuple[Duals, jax.Array, jax.Array]:
         duals, steps, unfinished = state
         _, chosen = lax.top_k(unfinished.astype(jnp.float32), batch)
         allowed = jnp.where(unfinished, max_steps - steps, 0)
-        inputs = jax.tree.map(lambda field: _pick(field, chosen), (which, diagonals, duals, allowed))
+        inputs = jax.tree.map(lambda field: take_unchecked(field, chosen), (which, diagonals, duals, allowed))
         after, taken = take_steps(*inputs)
         duals = duals._replace(
             coef=duals.coef.at[chosen].set(after.coef), residual=duals.residual.at[chosen].set(after.residual)
@@ -68,7 +68,7 @@ def solve(
         return duals, steps.at[chosen].add(taken), unfinished.at[chosen].set((taken > 0) & (after.violation() > tol))
 
     start = duals, jnp.zeros(len(which), jnp.int32), jnp.isfinite(duals.residual).all(-1)
-    duals, steps, _ = lax.while_loop(lambda state: state[2].any(), play_round, start)
+    duals, steps, _ = lax.while_loop(lambda state: state[2].any(), run_round, start)
     return duals, steps
 
 
@@ -80,19 +80,19 @@ def _take_steps(
     Each step moves weight to variable i from variable j, chosen as LIBSVM does (Fan, Chen and Lin, 2005).
     """
     # Measured from here, the leading residuals are small, and `_near_argmax` tells them apart.
-    highest = duals.rising().max()
+    highest = duals.up_residuals().max()
 
     def step(_: jax.Array, state: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array, jax.Array]:
         coef, residual, taken = state
         i = _near_argmax(residual - highest, coef < duals.upper)
         row = _row(kernels, which, i)
-        slopes = _pick(residual, i) - residual
-        gains = slopes**2 / _floored(_pick(diagonal, i) + diagonal - 2 * row)
+        slopes = take_unchecked(residual, i) - residual
+        gains = slopes**2 / _positive_curvature(take_unchecked(diagonal, i) + diagonal - 2 * row)
         j = _near_argmax(gains, (coef > duals.lower) & (slopes > tol))
 
         ij = jnp.stack([i, j])
-        pair = jax.tree.map(lambda field: _pick(field, ij), duals._replace(coef=coef, residual=residual))
-        curvature = _floored(_pick(diagonal, ij).sum() - 2 * _pick(row, j))
+        pair = jax.tree.map(lambda field: take_unchecked(field, ij), duals._replace(coef=coef, residual=residual))
+        curvature = _positive_curvature(take_unchecked(diagonal, ij).sum() - 2 * take_unchecked(row, j))
         slope = pair.residual[0] - pair.residual[1]
         moved, length = _move(pair, jnp.where((slope > tol) & (taken < allowed), slope / curvature, 0))
         coef = coef.at[ij].set(moved, mode="promise_in_bounds", wrap_negative_indices=False)
@@ -111,13 +111,8 @@ def _move(pair: Duals, wanted: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jnp.where(length >= room, bound, pair.coef + direction * length), length
 
 
-def _floored(curvature: jax.Array) -> jax.Array:
+def _positive_curvature(curvature: jax.Array) -> jax.Array:
     return jnp.where(curvature > _LEAST_CURVATURE, curvature, _LEAST_CURVATURE)
-
-
-def _pick(array: jax.Array, index: jax.Array) -> jax.Array:
-    """`array[index]`, with no code for bad indices: it would be most of a step's compile time."""
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _row(kernels: jax.Array, which: jax.Array, index: jax.Array) -> jax.Array:

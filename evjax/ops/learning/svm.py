@@ -61,18 +61,18 @@ def fit_svm(
     shape = count, events, n = len(kernels), *y.shape[-2:]
     kernels = kernels.astype(jnp.float32)
 
-    def spread(value: ArrayLike | None) -> jax.Array:
+    def per_problem(value: ArrayLike | None) -> jax.Array:
         return jnp.broadcast_to(jnp.asarray(0 if value is None else value, jnp.float32), shape).reshape(-1, n)
 
-    y, c = spread(y), spread(c)
-    target = y - spread(offset)
+    y, c = per_problem(y), per_problem(c)
+    target = y - per_problem(offset)
     lower, upper = jnp.where(y < 0, -c, 0), jnp.where(y > 0, c, 0)
     if start is None:
         # Zero, or NaN for a kernel that holds one.
-        coef, fitted = jnp.zeros_like(y), spread(0 * kernels.sum(2)[:, None])
+        coef, fitted = jnp.zeros_like(y), per_problem(0 * kernels.sum(2)[:, None])
     else:
-        coef = _feasible(spread(start), lower, upper)
-        fitted = spread(jnp.matmul(coef.reshape(shape), kernels, precision="highest"))
+        coef = _feasible(per_problem(start), lower, upper)
+        fitted = per_problem(jnp.matmul(coef.reshape(shape), kernels, precision="highest"))
     duals = smo.Duals(coef, jnp.where(c >= 0, target - fitted, jnp.nan), lower, upper)
     duals, steps = smo.solve(kernels, jnp.arange(count).repeat(events), duals, jnp.float32(tol), jnp.int32(max_steps))
 
@@ -99,7 +99,7 @@ def _feasible(coef: jax.Array, lower: jax.Array, upper: jax.Array) -> jax.Array:
 def _bias(duals: smo.Duals) -> jax.Array:
     """The mean residual of the free variables or, with none, the middle of the range that is optimal."""
     free = (duals.coef > duals.lower) & (duals.coef < duals.upper)
-    ends = jnp.stack([duals.rising().max(-1), duals.falling().min(-1)], -1)
+    ends = jnp.stack([duals.up_residuals().max(-1), duals.low_residuals().min(-1)], -1)
 
     def mean(values: jax.Array, mask: jax.Array) -> jax.Array:
         return jnp.where(mask, values, 0).sum(-1) / jnp.maximum(mask.sum(-1), 1)

@@ -20,7 +20,7 @@ _einsum = partial(jnp.einsum, precision="highest")
 
 
 class Style(NamedTuple):
-    """What the weights do not say about a transformer."""
+    """A transformer's hyperparameters that cannot be read from its weights."""
 
     heads: int
     activation: str  # A key of ACTIVATIONS.

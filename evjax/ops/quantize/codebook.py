@@ -1,7 +1,6 @@
 """Visual words: k-means codebooks, and word histograms for the volumes of a pyramid."""
 
-from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -9,13 +8,12 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from evjax.ops import tiling
-from evjax.ops.quantize import word_search
-from evjax.ops.quantize.word_search import Match
 
 _TILE = 512  # Rows whose distances to every word are held at once, on a CPU; they then stay in its cache.
 _ACCELERATOR_TILE = 32_768
 _MEMBERSHIPS_IN_A_BATCH = 2**27
-_SKIP_ABOVE = 100_000  # Numbers in a codebook.
+_GROUP = 16  # The search finds the best group of so many words, and then the best word in that group.
+_MOST_UNGROUPED = 128  # Up to this many words, groups save nothing.
 
 
 class Codebook(NamedTuple):
@@ -25,27 +23,42 @@ class Codebook(NamedTuple):
     converged: jax.Array
 
 
-class _Training(NamedTuple):
-    codebook: Codebook
-    moved: jax.Array  # [size]: which words the last step changed.
-    match: Match  # From before that change.
-
-
 def _check_shapes(x: jax.Array, words: jax.Array) -> None:
     if x.ndim != 2 or words.ndim != 2 or x.shape[1] != words.shape[1]:
         raise ValueError(f"Expected [n, d] and [size, d], got {x.shape} and {words.shape}.")
 
 
+def _argmin(scores: jax.Array) -> jax.Array:
+    """The first minimum along axis 0, or -1 if it is not finite. On a CPU, `jnp.argmin` does not use SIMD."""
+    least, index = scores.min(0), jnp.arange(len(scores), dtype=scores.dtype)[:, None]
+    first = jnp.where(scores == least[None], index, len(scores) - 1).min(0)
+    return jnp.where(jnp.isfinite(least), first.astype(jnp.int32), -1)
+
+
+def _nearest(x: jax.Array, words: jax.Array, half_norms: jax.Array) -> jax.Array:
+    """`argmin_k |words_k|^2 / 2 - x_i.words_k` for each row. The number of words is a multiple of `_GROUP`."""
+    products = jnp.einsum("wd,nd->wn", words, x, precision="highest")
+    if len(words) <= _MOST_UNGROUPED:
+        return _argmin(half_norms[:, None] - products)
+    half_norms, products = half_norms.reshape(-1, _GROUP), products.reshape(-1, _GROUP, len(x))
+    # Written out, the minimum fuses with the subtraction, so the products are read once.
+    group = _argmin(reduce(jnp.minimum, (half_norms[:, k, None] - products[:, k] for k in range(_GROUP))))
+    members = jnp.take_along_axis(products, group[None, None], axis=0, mode="clip")[0]
+    member = _argmin(jnp.take(half_norms.T, group, axis=1, mode="clip") - members)
+    return jnp.where(group < 0, -1, group * _GROUP + member)
+
+
 def _nearest_in_tiles(x: jax.Array, words: jax.Array, tile: int) -> jax.Array:
     # Centring keeps |w|^2 - 2 x.w from cancelling when the data lie far from the origin.
     centre = words.mean(0, keepdims=True)
-    centred = word_search.padded(words - centre)
-    tile = min(tile, len(x))
+    words, padding = words - centre, (0, -len(words) % _GROUP)
+    half_norms = jnp.pad(0.5 * jnp.sum(words**2, axis=1), padding, constant_values=jnp.inf)
+    words, tile = jnp.pad(words, (padding, (0, 0))), min(tile, len(x))
 
     def fill(index: jax.Array, found: jax.Array) -> jax.Array:
         start = jnp.minimum(index * tile, len(x) - tile)  # Overlapping the last tile spares a padded copy.
-        match = word_search.search(jax.lax.dynamic_slice_in_dim(x, start, tile) - centre, *centred)
-        return jax.lax.dynamic_update_slice_in_dim(found, match.word, start, axis=0)
+        nearest = _nearest(jax.lax.dynamic_slice_in_dim(x, start, tile) - centre, words, half_norms)
+        return jax.lax.dynamic_update_slice_in_dim(found, nearest, start, axis=0)
 
     return jax.lax.fori_loop(0, -(-len(x) // tile), fill, jnp.zeros(len(x), jnp.int32))
 
@@ -84,17 +97,6 @@ def _sum_by_word(rows: jax.Array, word: jax.Array, size: int) -> jax.Array:
     )
 
 
-def _matcher(x: jax.Array, first_words: jax.Array) -> Callable[[jax.Array, jax.Array, Match], Match]:
-    """A function from the words, which of them have moved, and the rows' last match, to their new one."""
-    # Skipping words takes many small steps, which pay only on a CPU and when there is much to skip.
-    if not (tiling.on_cpu() and len(x) > len(first_words) > 2 * word_search.CHUNK and first_words.size > _SKIP_ABOVE):
-        return lambda words, _, last: last._replace(word=nearest_word(x, words))
-    centre = first_words.mean(0, keepdims=True)
-    centred = x - centre
-    screen = word_search.make_screen(centred)
-    return lambda words, moved, last: word_search.search_again(centred, screen, words - centre, moved, last)
-
-
 @jax.jit
 def fit_codebook(x: ArrayLike, words: ArrayLike, *, tol: float = 1e-3, max_steps: int = 50) -> Codebook:
     """Lloyd's k-means from the given words, which are usually rows of `x` drawn at random.
@@ -110,28 +112,25 @@ def fit_codebook(x: ArrayLike, words: ArrayLike, *, tol: float = 1e-3, max_steps
     """
     x, words = jnp.asarray(x, float), jnp.asarray(words, float)
     _check_shapes(x, words)
-    rematch = _matcher(x, words)
 
-    def step(state: _Training) -> _Training:
-        old, moved, last = state
-        match = rematch(old.words, moved, last)
-        offsets = x - old.words[match.word]
+    def step(state: tuple[Codebook, jax.Array]) -> tuple[Codebook, jax.Array]:
+        old, previous = state
+        nearest = nearest_word(x, old.words)
+        offsets = x - old.words[nearest]
         inertia = jnp.sum(offsets**2) / len(x)
-        counts = jnp.bincount(match.word, length=len(words))
-        moves = _sum_by_word(offsets, match.word, len(words)) / jnp.maximum(counts, 1)[:, None]
+        counts = jnp.bincount(nearest, length=len(words))
+        moves = _sum_by_word(offsets, nearest, len(words)) / jnp.maximum(counts, 1)[:, None]
         # A word that kept its rows is already their mean, and must not drift by rounding.
-        switched = match.word != last.word
-        moved = jnp.zeros_like(moved).at[match.word].max(switched).at[last.word].max(switched)
+        switched = nearest != previous
+        moved = jnp.zeros(len(words), bool).at[nearest].max(switched).at[previous].max(switched)
         new_words = jnp.where(moved[:, None], old.words + moves, old.words)
-        converged = old.inertia - inertia <= tol * inertia
-        return _Training(Codebook(new_words, inertia, old.steps + 1, converged), moved, match)
+        return Codebook(new_words, inertia, old.steps + 1, old.inertia - inertia <= tol * inertia), nearest
 
-    def unfinished(state: _Training) -> jax.Array:
-        return ~state.codebook.converged & (state.codebook.steps < max_steps)
+    def unfinished(state: tuple[Codebook, jax.Array]) -> jax.Array:
+        return ~state[0].converged & (state[0].steps < max_steps)
 
     first = Codebook(words, jnp.array(jnp.inf, x.dtype), jnp.array(0), jnp.array(False))
-    start = _Training(first, jnp.ones(len(words), bool), word_search.no_match(x))
-    return jax.lax.while_loop(unfinished, step, start).codebook
+    return jax.lax.while_loop(unfinished, step, (first, jnp.full(len(x), -1, jnp.int32)))[0]
 
 
 @partial(jax.jit, static_argnames="volumes")

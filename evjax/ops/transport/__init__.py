@@ -1,1 +1,1 @@
-"""The solvers behind `emd`."""
+"""Optimal transport: the earth mover's distance, assignment, and their solvers."""

@@ -72,7 +72,7 @@ def _subsets_unrolled(cost: jax.Array) -> tuple[jax.Array, jax.Array]:
         if row == 0:
             return entry[row, min(columns)]
         options = (lax.add(best(columns - {column}), entry[row, column]) for column in sorted(columns))
-        return functools.reduce(_smaller, options)
+        return functools.reduce(_minimum_ignoring_nan, options)
 
     valid = functools.reduce(lax.add, entry.values()) > -jnp.inf
     return best(frozenset(range(size))), valid
@@ -95,7 +95,7 @@ def _subsets_in_layers(cost: jax.Array) -> tuple[jax.Array, jax.Array]:
 _solve_by_subsets.defjvp(lambda primals, tangents: jax.jvp(_solve_with_ott, primals, tangents))
 
 
-def _smaller(a: jax.Array, b: jax.Array) -> jax.Array:
+def _minimum_ignoring_nan(a: jax.Array, b: jax.Array) -> jax.Array:
     """One CPU instruction, where `lax.min` takes several to propagate NaN."""
     return lax.select(lax.lt(a, b), a, b)
 

@@ -88,13 +88,13 @@ def _as_weights(weights: ArrayLike | None, shape: tuple[int, ...], dtype: jnp.dt
     return jnp.broadcast_to(weights, shape)
 
 
-def _lanes(costs: int) -> int:
-    """How many problems with so many costs each are solved side by side."""
+def _block_size(costs: int) -> int:
+    """How many problems to solve at once, given the number of entries in one cost matrix."""
     return min(max(_CACHED_COSTS // costs, 1), 512) if tiling.on_cpu() else max(2**26 // costs, 1)
 
 
 def _solve(problems: Problems, tol: jax.Array, solver: Solver) -> Estimate:
-    """Tries ever stronger solvers, each on what the one before left. For H <= I."""
+    """Runs the solvers from cheapest to exact, each on the problems that have not yet converged. For H <= I."""
     count, height, width = problems.cost.shape
     nothing = jnp.zeros(count, problems.cost.dtype)
     estimate = Estimate(nothing, nothing, jnp.zeros(count, bool), jnp.zeros_like(problems.a))
@@ -127,7 +127,7 @@ def _solve(problems: Problems, tol: jax.Array, solver: Solver) -> Estimate:
 def _solve_pending(solve: _Solve, problems: Problems, estimate: Estimate) -> Estimate:
     """Gathers the problems that have not converged into blocks, and solves those."""
     count = len(problems.cost)
-    lanes = min(_lanes(problems.cost[0].size), count)
+    lanes = min(_block_size(problems.cost[0].size), count)
     # This is `flatnonzero`, which takes twice as long to compile.
     places, queue = jnp.cumsum(~estimate.converged), jnp.full(count + -count % lanes, count)
     queue = queue.at[jnp.where(estimate.converged, len(queue), places - 1)].set(jnp.arange(count), mode="drop")

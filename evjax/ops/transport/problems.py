@@ -34,13 +34,13 @@ def rounding(magnitude: jax.Array) -> jax.Array:
     return _ROUNDING * jnp.finfo(magnitude.dtype).eps * magnitude
 
 
-def is_closed(cost: jax.Array, gap: jax.Array, tol: jax.Array) -> jax.Array:
+def is_within_tol(cost: jax.Array, gap: jax.Array, tol: jax.Array) -> jax.Array:
     """Whether the gap proves that `cost` is within a relative `tol` of the optimum."""
     tol = jnp.maximum(tol, _FINEST_TOLERANCE * jnp.finfo(cost.dtype).eps)
     return (gap <= tol * (abs(cost) - gap)) & jnp.isfinite(cost)
 
 
-def flow_quantum(given: Weights) -> jax.Array:
+def flow_unit(given: Weights) -> jax.Array:
     """A number that divides every flow of a basic plan, or 0 if none is known.
 
     There is one if each side's weights are equal or whole. It tells a flow that is zero from one lost in rounding.
@@ -64,13 +64,13 @@ def column_sums(matrix: jax.Array, weights: jax.Array) -> jax.Array:
     return jnp.einsum("phi,ph->pi", matrix, weights, precision="highest")
 
 
-def _total(weights: jax.Array, values: jax.Array) -> jax.Array:
+def _weighted_sum(weights: jax.Array, values: jax.Array) -> jax.Array:
     return row_sums(values[:, None], weights)[:, 0]
 
 
 def mean_cost(problems: Problems) -> jax.Array:
     """The cost of the plan that spreads every row over all the columns."""
-    return _total(problems.a, row_sums(problems.cost, problems.b))
+    return _weighted_sum(problems.a, row_sums(problems.cost, problems.b))
 
 
 def without_padding(potentials: jax.Array, weights: jax.Array) -> jax.Array:
@@ -87,7 +87,7 @@ def feasible_potentials(problems: Problems, u: jax.Array) -> tuple[jax.Array, ja
 
 def dual_value(problems: Problems, u: jax.Array, v: jax.Array) -> jax.Array:
     """A lower bound on the optimum, but for rounding, if the potentials are feasible."""
-    return _total(problems.a, u) + _total(problems.b, v)
+    return _weighted_sum(problems.a, u) + _weighted_sum(problems.b, v)
 
 
 def certify(problems: Problems, plan: jax.Array, u: jax.Array, tol: jax.Array) -> Estimate:
@@ -111,4 +111,4 @@ def certify(problems: Problems, plan: jax.Array, u: jax.Array, tol: jax.Array) -
     magnitude = mean_cost(problems) - lower + dual_value(problems, *sizes)
     underflow = jnp.minimum(tiny * b.shape[1] * (rows + 1).sum(1), magnitude)
     gap = abs(upper - lower) + rounding(magnitude) + underflow
-    return Estimate(lower, gap, is_closed(lower, gap, tol), u)
+    return Estimate(lower, gap, is_within_tol(lower, gap, tol), u)

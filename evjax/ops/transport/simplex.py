@@ -19,8 +19,8 @@ from evjax.ops.transport.problems import (
     Problems,
     Weights,
     feasible_potentials,
-    flow_quantum,
-    is_closed,
+    flow_unit,
+    is_within_tol,
     rounding,
     without_padding,
 )
@@ -68,16 +68,16 @@ def solve(problems: Problems, start: jax.Array, given: Weights, tol: jax.Array) 
 
     def keep_better(search: _Search, best: Estimate, plan: _Plan) -> tuple[_Search, Estimate]:
         gap = jnp.maximum(plan.cost - search.lower, plan.error)
-        closed = is_closed(plan.cost, gap, tol) | plan.free & (search.lower >= 0)
+        closed = is_within_tol(plan.cost, gap, tol) | plan.free & (search.lower >= 0)
         better = ~best.converged & (closed | ~(best.gap <= gap))
         value, gap = jnp.where(better, plan.cost, best.cost), jnp.where(better, gap, best.gap)
         return search._replace(active=~(best.converged | closed)), Estimate(value, gap, best.converged | closed, start)
 
     def recompute(search: _Search, best: Estimate) -> tuple[_Search, Estimate]:
-        basis, plan = _recompute(search.basis.tree, a, b, flow_quantum(given), largest)
+        basis, plan = _recompute(search.basis.tree, a, b, flow_unit(given), largest)
         return keep_better(search._replace(basis=basis, lower=jnp.fmax(search.lower, cost.min((0, 1)))), best, plan)
 
-    def search_again(state: tuple[_Search, Estimate, jax.Array]) -> tuple[_Search, Estimate, jax.Array]:
+    def search_round(state: tuple[_Search, Estimate, jax.Array]) -> tuple[_Search, Estimate, jax.Array]:
         search, best, number = state
         # A lower bound is often exact, so a gap that only just closed would leave no room for rounding.
         search = _search(cost, a, b, search, tol * jnp.where(number == 0, 0.9, 0.1))
@@ -89,13 +89,15 @@ def solve(problems: Problems, start: jax.Array, given: Weights, tol: jax.Array) 
         search, best = lax.cond(search.active.any(), recompute, lambda *same: same, search, best)
         return search, best, number + 1
 
-    def is_open(state: tuple[_Search, Estimate, jax.Array]) -> jax.Array:
+    def unfinished(state: tuple[_Search, Estimate, jax.Array]) -> jax.Array:
         return state[0].active.any() & (state[2] < _SEARCHES)
 
     lower = _lower_bound(a, b, u, v)
     valid, unknown = jnp.isfinite(largest + (a.sum(0) + b.sum(0))), jnp.full_like(lower, jnp.nan)
     search = _Search(_greedy_basis(cost, a, b, u, v), lower, valid, jnp.zeros_like(lower))
-    return lax.while_loop(is_open, search_again, (search, Estimate(unknown, unknown, ~valid, start), jnp.array(0)))[1]
+    return lax.while_loop(unfinished, search_round, (search, Estimate(unknown, unknown, ~valid, start), jnp.array(0)))[
+        1
+    ]
 
 
 def _search(cost: jax.Array, a: jax.Array, b: jax.Array, start: _Search, tol: jax.Array) -> _Search:
@@ -108,7 +110,7 @@ def _search(cost: jax.Array, a: jax.Array, b: jax.Array, start: _Search, tol: ja
     def advance(state: tuple[_Search, jax.Array]) -> tuple[_Search, jax.Array]:
         search, padded_v = state
         tree, (u, v) = search.basis.tree, lowered(search.basis)
-        row, column, feasible, least = _cheapest(cost, without_padding(u, a), padded_v)
+        row, column, feasible, least = _least_reduced_cost(cost, without_padding(u, a), padded_v)
         upper = (tree.flow * tree.cost).sum(0)
         lower = jnp.fmax(search.lower, _lower_bound(a, b, feasible, v))
         active = search.active & (least < 0) & (upper - lower > tol * jnp.minimum(abs(lower), abs(upper)))
@@ -128,7 +130,7 @@ def _lower_bound(a: jax.Array, b: jax.Array, u: jax.Array, v: jax.Array) -> jax.
 
 
 def _recompute(
-    tree: _Edges, a: jax.Array, b: jax.Array, quantum: jax.Array, largest: jax.Array
+    tree: _Edges, a: jax.Array, b: jax.Array, unit_flow: jax.Array, largest: jax.Array
 ) -> tuple[_Basis, _Plan]:
     """Computes a tree's flows, potentials and cost afresh. `largest` is the largest absolute cost of each problem.
 
@@ -150,13 +152,13 @@ def _recompute(
     is_near = near_mass <= far_mass
     exact, error = jnp.where(is_near, near, far), rounding(jnp.minimum(near_mass, far_mass))
     flow = jnp.where(exact > error, exact, 0)
-    is_zero = (abs(exact) <= error) & (quantum[None] > 2 * error)
+    is_zero = (abs(exact) <= error) & (unit_flow[None] > 2 * error)
     # A flow that may be negative would have to take a detour, along edges of any cost.
     detour = 4 * largest[None] * jnp.maximum(error - exact, 0)
-    doubt = jnp.where(is_zero, 0, jnp.where(flow > 0, 1, 2) * error * abs(tree.cost) + detour)
+    flow_error = jnp.where(is_zero, 0, jnp.where(flow > 0, 1, 2) * error * abs(tree.cost) + detour)
     paid = (flow > 0) & (tree.cost != 0)
     free = (~paid & (exact >= -error)).all(0)
-    plan = _Plan((flow * tree.cost).sum(0), (doubt + paid * jnp.finfo(a.dtype).tiny).sum(0), free)
+    plan = _Plan((flow * tree.cost).sum(0), (flow_error + paid * jnp.finfo(a.dtype).tiny).sum(0), free)
 
     # An empty edge need not be tight. Left at a huge cost, it would swamp the potentials of all that hangs on it.
     cap = 2 * jnp.where(flow > 0, abs(tree.cost), 0).sum(0, keepdims=True)
@@ -167,13 +169,15 @@ def _recompute(
 
 
 def _greedy_basis(cost: jax.Array, a: jax.Array, b: jax.Array, u: jax.Array, v: jax.Array) -> _Basis:
-    """Fills the edge of least reduced cost, again and again. The end that runs out retires, and hangs on the other."""
+    """A first basis by the least-cost rule. Of each edge filled, the exhausted end becomes a child of the other."""
     height, nodes = len(a), len(a) + len(b)
     node = jnp.arange(nodes)[:, None]
 
     def fill(state: tuple, _: None) -> tuple[tuple, _Edges]:
         left, live, subtrees, potentials = state
-        row, column, *_rest = _cheapest(cost, without_padding(u, live[:height]), without_padding(v, live[height:]))
+        row, column, *_rest = _least_reduced_cost(
+            cost, without_padding(u, live[:height]), without_padding(v, live[height:])
+        )
         live_rows, live_columns = live[:height].sum(0), live[height:].sum(0)
         active = (live_rows > 0) & (live_columns > 0)
         supply, demand = _pick(left, row), _pick(left, height + column)
@@ -188,7 +192,7 @@ def _greedy_basis(cost: jax.Array, a: jax.Array, b: jax.Array, u: jax.Array, v: 
             left,
             live & (node != child[None]),
             subtrees,
-            _tighten(potentials[0], potentials[1], edge, column),
+            _update_potentials(potentials[0], potentials[1], edge, column),
         ), edge
 
     weights = jnp.concatenate([a, b])
@@ -216,17 +220,17 @@ def _pivot(cost: jax.Array, basis: _Basis, row: jax.Array, column: jax.Array, ac
     tree = jax.tree.map(
         lambda new, old: jnp.where(leaves[:, None] if old.ndim == 3 else leaves, new[None], old), entering, tree
     )
-    return _Basis(tree, *_tighten(u, v, entering, column))
+    return _Basis(tree, *_update_potentials(u, v, entering, column))
 
 
-def _tighten(u: jax.Array, v: jax.Array, edge: _Edges, column: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _update_potentials(u: jax.Array, v: jax.Array, edge: _Edges, column: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Shifts the potentials within the edge's cut, until those of its two ends sum to its cost."""
     slack = edge.cost - _pick(u, edge.row) - _pick(v, column)
     shift = jnp.where(_contains(edge.cut[None], jnp.arange(len(u) + len(v))[:, None]), slack[None], 0)
     return u + shift[: len(u)], v - shift[len(u) :]
 
 
-def _cheapest(cost: jax.Array, u: jax.Array, v: jax.Array) -> tuple[jax.Array, ...]:
+def _least_reduced_cost(cost: jax.Array, u: jax.Array, v: jax.Array) -> tuple[jax.Array, ...]:
     """The row and the column of the least reduced cost, the largest row potentials feasible with `v`, and that cost."""
     feasible = (cost - v[None]).min(1)
     row, least = _argmin(feasible - u)

@@ -18,13 +18,13 @@ from evjax.ops.transport.problems import (
     without_padding,
 )
 
-_COLDEST_START = 0.05  # Of the mean reduced cost. Any colder, and the kernel underflows before weight can move.
+_LEAST_FIRST_EPSILON = 0.05  # Of the mean reduced cost. Below it, the kernel underflows before weight can move.
 
 
 class Schedule(NamedTuple):
-    stages: int  # Each is at half the temperature of the one before, which squares the kernel.
+    stages: int  # Each is at half the regularisation (epsilon) of the one before, which squares the kernel.
     steps: int  # In each stage.
-    last: float  # The last temperature, as a share of the error allowed.
+    last: float  # The last epsilon, as a share of the error allowed.
 
 
 ROUNDS = Schedule(3, 3, 1.0), Schedule(3, 6, 0.7), Schedule(5, 10, 0.35)
@@ -36,15 +36,17 @@ def solve(problems: Problems, start: jax.Array, tol: jax.Array, schedule: Schedu
     stages, steps, last = schedule
     u, v = feasible_potentials(problems, start)
     lower = dual_value(problems, u, v)
-    first = jnp.maximum(last * tol * abs(lower) * 2.0 ** (stages - 1), _COLDEST_START * (mean_cost(problems) - lower))
+    first = jnp.maximum(
+        last * tol * abs(lower) * 2.0 ** (stages - 1), _LEAST_FIRST_EPSILON * (mean_cost(problems) - lower)
+    )
     first = first[:, None] + jnp.finfo(cost.dtype).tiny
     exponent = without_padding(u, a)[:, :, None] + without_padding(v, b)[:, None] - cost
 
     def balance(kernel: jax.Array) -> tuple[jax.Array, jax.Array]:
         def step(_: int, scales: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             rows, columns = scales
-            rows = _overshoot(rows, row_sums(kernel, columns), a)
-            return rows, _overshoot(columns, column_sums(kernel, rows), b)
+            rows = _overrelaxed_update(rows, row_sums(kernel, columns), a)
+            return rows, _overrelaxed_update(columns, column_sums(kernel, rows), b)
 
         rows, columns = lax.fori_loop(0, steps, step, (a, b))
         return jnp.where(a > 0, rows / a, 1), jnp.where(b > 0, columns / b, 1)
@@ -61,7 +63,7 @@ def solve(problems: Problems, start: jax.Array, tol: jax.Array, schedule: Schedu
     return certify(problems, plan, u, tol)
 
 
-def _overshoot(scale: jax.Array, carried: jax.Array, weights: jax.Array) -> jax.Array:
-    """Sinkhorn's update is `weights / carried`. Going half as far again, in logarithms, needs fewer steps."""
+def _overrelaxed_update(scale: jax.Array, carried: jax.Array, weights: jax.Array) -> jax.Array:
+    """Sinkhorn's update is `weights / carried`. Over-relaxing it by 1.5, in logarithms, needs fewer steps."""
     plain = weights / carried
     return jnp.where(weights > 0, plain * jnp.sqrt(plain / scale), 0)

@@ -1,4 +1,4 @@
-"""OTT's log-domain Sinkhorn solver, cooled until the gap closes."""
+"""OTT's log-domain Sinkhorn solver, with epsilon scaling until the duality gap is within the tolerance."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from evjax.ops.gather import where_each
 from evjax.ops.transport.problems import Estimate, Problems, certify, feasible_potentials, mean_cost
 
 _STEPS = 20  # In each stage.
-_ROUNDING = 32  # Units in the last place of the mean reduced cost. Cooling cannot narrow a gap below this.
+_ROUNDING = 32  # Units in the last place of the mean reduced cost. A smaller epsilon cannot narrow a gap below this.
 
 
 class Schedule(NamedTuple):
     stages: int
-    first: float  # The temperatures fall geometrically, and are shares of the mean reduced cost.
+    first: float  # Epsilon falls geometrically from `first` to `last`, which are shares of the mean reduced cost.
     last: float
 
 
@@ -26,11 +27,11 @@ def solve(problems: Problems, start: jax.Array, tol: jax.Array, schedule: Schedu
     cost, a, b = problems
     stages, first, last = schedule
     u, v = feasible_potentials(problems, jnp.zeros_like(a))
-    # OTT sees costs of order one, and a temperature of ours: its own fails on constant costs.
+    # OTT sees costs of order one, and our epsilon: its default fails on constant costs.
     reduced = jnp.where((a > 0)[:, :, None] & (b > 0)[:, None], cost - u[:, :, None] - v[:, None], 0)
-    spread = mean_cost(Problems(reduced, a, b))[:, None]
-    noise = _ROUNDING * jnp.finfo(cost.dtype).eps * spread[:, 0]
-    unit = jnp.where(spread > 0, spread, 1)
+    mean_reduced = mean_cost(Problems(reduced, a, b))[:, None]
+    noise = _ROUNDING * jnp.finfo(cost.dtype).eps * mean_reduced[:, 0]
+    unit = jnp.where(mean_reduced > 0, mean_reduced, 1)
     scaled = Problems(reduced / unit[:, None], a, b)
 
     def is_finished(estimate: Estimate) -> jax.Array:
@@ -39,9 +40,9 @@ def solve(problems: Problems, start: jax.Array, tol: jax.Array, schedule: Schedu
     def stage(state: tuple[jax.Array, jax.Array, Estimate]) -> tuple[jax.Array, jax.Array, Estimate]:
         number, f, best = state
         f, plan = jax.vmap(_sinkhorn, (0, 0, None))(scaled, f, first * (last / first) ** (number / (stages - 1)))
-        estimate = certify(problems, plan, u + spread * f, tol)
+        estimate = certify(problems, plan, u + mean_reduced * f, tol)
         keep = is_finished(best) | (best.gap < estimate.gap)
-        return number + 1, f, jax.tree.map(lambda old, new: jax.vmap(jnp.where)(keep, old, new), best, estimate)
+        return number + 1, f, where_each(keep, best, estimate)
 
     unknown = jnp.full(len(cost), jnp.inf, cost.dtype)
     f = jnp.where(a > 0, feasible_potentials(problems, start)[0] - u, 0) / unit
@@ -49,16 +50,16 @@ def solve(problems: Problems, start: jax.Array, tol: jax.Array, schedule: Schedu
     return lax.while_loop(lambda state: (state[0] < stages) & ~is_finished(state[2]).all(), stage, state)[2]
 
 
-def _sinkhorn(problem: Problems, f: jax.Array, temperature: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _sinkhorn(problem: Problems, f: jax.Array, epsilon: jax.Array) -> tuple[jax.Array, jax.Array]:
     """One problem's row potentials and plan, after a fixed number of steps from the potentials `f`."""
     from ott.geometry.geometry import Geometry
     from ott.problems.linear.linear_problem import LinearProblem
     from ott.solvers.linear.sinkhorn import Sinkhorn
 
     cost, a, b = problem
-    offset = temperature * jnp.log(a)  # OTT's potentials include the weights.
+    offset = epsilon * jnp.log(a)  # OTT's potentials include the weights.
     solver = Sinkhorn(min_iterations=_STEPS, max_iterations=_STEPS, inner_iterations=_STEPS)
-    geometry = Geometry(cost_matrix=cost, epsilon=temperature)  # type: ignore[arg-type]
+    geometry = Geometry(cost_matrix=cost, epsilon=epsilon)  # type: ignore[arg-type]
     with jax.numpy_rank_promotion("allow"):  # OTT relies on it.
-        result = solver(LinearProblem(geometry, a, b), init=(f + offset, temperature * jnp.log(b)))
+        result = solver(LinearProblem(geometry, a, b), init=(f + offset, epsilon * jnp.log(b)))
     return jnp.where(a > 0, result.f - offset, 0), result.matrix
