@@ -2,14 +2,16 @@
 
 from evjax.ops.geometry.distances import chi2_distances, euclidean_distances
 from evjax.ops.geometry.pyramid import pyramid_distances
-from evjax.ops.geometry.set_pyramid import set_pyramid_distances
-from evjax.ops.geometry.soft_pyramid import soft_pyramid_distance
+from evjax.ops.geometry.set_pyramid import SetDistances, set_pyramid_distances
+from evjax.ops.geometry.soft_pyramid import SoftDistance, soft_pyramid_distance
 from evjax.ops.geometry.volumes import merge_volumes, volume_index
-from evjax.ops.learning.amkl import fit_amkl, prelearn
+from evjax.ops.learning.amkl import Prelearned, fit_amkl, prelearn
 from evjax.ops.learning.amkl_exact import fit_amkl_exact
-from evjax.ops.learning.calibration import fit_sigmoid
+from evjax.ops.learning.amkl_objective import Amkl
+from evjax.ops.learning.calibration import Sigmoid, fit_sigmoid
 from evjax.ops.learning.kernels import (
     KERNEL_FAMILIES,
+    bank_layout,
     domain_mismatch,
     kernel_bank,
     kernel_scores,
@@ -20,31 +22,45 @@ from evjax.ops.learning.low_rank import Recovery, annotation_basis, constrained_
 from evjax.ops.learning.metrics import average_precision
 from evjax.ops.learning.ridge import fit_ridge, held_out_ridge
 from evjax.ops.learning.svm import Svms, fit_bank_svms, fit_svm
-from evjax.ops.quantize.codebook import fit_codebook, nearest_word, word_histograms
+from evjax.ops.quantize.codebook import Codebook, fit_codebook, nearest_word, word_histograms
 from evjax.ops.quantize.fisher import (
     Mixture,
     MixtureFit,
+    Projection,
     fisher_statistics,
     fisher_vectors,
     fit_mixture,
     fit_projection,
 )
-from evjax.ops.transport.assignment import assignment_cost
-from evjax.ops.transport.emd import emd
+from evjax.ops.transport.assignment import Assignment, assignment, assignment_cost
+from evjax.ops.transport.emd import Transport, TransportPlan, emd, emd_plan
 
 __all__ = [
     "KERNEL_FAMILIES",
+    "Amkl",
+    "Assignment",
+    "Codebook",
     "Mixture",
     "MixtureFit",
+    "Prelearned",
+    "Projection",
     "Recovery",
+    "SetDistances",
+    "Sigmoid",
+    "SoftDistance",
     "Svms",
+    "Transport",
+    "TransportPlan",
     "annotation_basis",
+    "assignment",
     "assignment_cost",
     "average_precision",
+    "bank_layout",
     "chi2_distances",
     "constrained_low_rank",
     "domain_mismatch",
     "emd",
+    "emd_plan",
     "euclidean_distances",
     "fisher_statistics",
     "fisher_vectors",

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 Items = Any  # An array, or any pytree of arrays, with one item for each index of the leading axis.
-Pairwise = Callable[[Items, Items], jax.Array]  # a items, b items -> [a, b]
+Pairwise = Callable[[Items, Items], Any]  # a items, b items -> [a, b], or a pytree of such arrays.
 
 _CACHED_NUMBERS = 2**19
 
@@ -31,27 +31,35 @@ def tile_side(x: jax.Array, y: jax.Array | None) -> int:
     return min(max(4 * fewest, _CACHED_NUMBERS // length, 32), 512)
 
 
-def all_pairs(pairwise: Pairwise, x: Items, y: Items | None, side: int) -> jax.Array:
+def all_pairs(pairwise: Pairwise, x: Items, y: Items | None, side: int) -> Any:
     """`pairwise(x, y)`, computed on at most `side` items of each at a time.
 
     Without `y`, compares `x` with itself: tiles below the diagonal are skipped, and the result is exactly symmetric.
     """
     symmetric = y is None
     y = x if symmetric else y
-    x_leaves, y_leaves = jax.tree.leaves(x), jax.tree.leaves(y)
-    matrix = jnp.zeros((len(x_leaves[0]), len(y_leaves[0])), jnp.result_type(*x_leaves, *y_leaves))
-    if matrix.size == 0:
-        return matrix
-    (height, tops), (width, lefts) = (_split_evenly(count, side) for count in matrix.shape)
+    shape = len(jax.tree.leaves(x)[0]), len(jax.tree.leaves(y)[0])
+    (height, tops), (width, lefts) = (_split_evenly(max(count, 1), side) for count in shape)
+    pairwise = jax.jit(pairwise)  # So that it is traced once, for its types and for the loop.
+    types = jax.eval_shape(pairwise, _tile_type(x, height), _tile_type(y, width))
+    matrices = jax.tree.map(lambda tile: jnp.zeros(shape, tile.dtype), types)
+    if 0 in shape:
+        return matrices
     corners = [(top, left) for top, left in itertools.product(tops, lefts) if top <= left or not symmetric]
 
-    def fill(matrix: jax.Array, corner: jax.Array) -> tuple[jax.Array, None]:
+    def fill(matrices: Any, corner: jax.Array) -> tuple[Any, None]:
         top, left = corner
-        tile = pairwise(_take(x, top, height), _take(y, left, width))
-        return lax.dynamic_update_slice(matrix, tile, (top, left)), None
+        tiles = pairwise(_take(x, top, height), _take(y, left, width))
+        return jax.tree.map(
+            lambda matrix, tile: lax.dynamic_update_slice(matrix, tile, (top, left)), matrices, tiles
+        ), None
 
-    matrix, _ = lax.scan(fill, matrix, jnp.asarray(np.array(corners, np.int32)))
-    return _mirror_upper(matrix) if symmetric else matrix
+    matrices, _ = lax.scan(fill, matrices, jnp.asarray(np.array(corners, np.int32)))
+    return jax.tree.map(_mirror_upper, matrices) if symmetric else matrices
+
+
+def _tile_type(items: Items, count: int) -> Items:
+    return jax.tree.map(lambda array: jax.ShapeDtypeStruct((count, *array.shape[1:]), array.dtype), items)
 
 
 def _mirror_upper(matrix: jax.Array) -> jax.Array:

@@ -3,10 +3,11 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
+from sklearn.metrics.pairwise import pairwise_kernels
 
 from evjax.ops.learning.amkl import fit_amkl, prelearn
 from evjax.ops.learning.amkl_exact import fit_amkl_exact
-from evjax.ops.learning.kernels import domain_mismatch, kernel_widths
+from evjax.ops.learning.kernels import domain_mismatch, kernel_bank, kernel_widths
 from experiments.references import amkl as reference
 from experiments.references import conic
 from experiments.references.problems import two_domains
@@ -103,3 +104,54 @@ def test_wrong_shapes(solve):
     distances, gamma, y, mismatch, priors = inputs(0)
     with pytest.raises(ValueError, match="must be"):
         solve(distances, gamma, y, mismatch[1:], priors)
+
+
+def test_a_fit_scores_new_videos_as_the_reference_does():
+    problem = two_domains(40, N - 40, 12, events=3, channels=2, seed=1)
+    distances, y, is_source = problem.distances, problem.labels, np.arange(N + 12) < 40
+    training, new = distances[:, :N, :N], distances[:, N:, :N]
+    gamma = kernel_widths(training)
+    prelearned = prelearn(training, gamma, y)
+    mismatch = domain_mismatch(distances, gamma, is_source, ~is_source)
+    fit = fit_amkl(training, gamma, y, mismatch, prelearned.outputs, theta=1e-3)
+    expected = np.transpose([event.scores[N:] for event in reference.amkl(distances, y, is_source, 1e-3)])
+    for bank in [(new, gamma), (kernel_bank(new, gamma),)]:
+        np.testing.assert_allclose(fit.scores(*bank, priors=prelearned.scores(*bank)), expected, atol=1e-2)
+    with pytest.raises(ValueError, match="priors must be"):
+        fit.scores(new, gamma)
+    with pytest.raises(ValueError, match="40 kernels"):
+        fit.scores(new)
+
+
+@both_solvers
+def test_precomputed_kernels(solve):
+    rng, n, theta = np.random.default_rng(0), 30, 1e-2
+    labels, is_source = np.tile([1, -1], 20), np.arange(40) < 20
+    x = rng.normal(size=(40, 4)) + 0.5 * labels[:, None] + is_source[:, None]
+    bank = np.float32([pairwise_kernels(x, metric=name) for name in ("rbf", "laplacian", "cosine", "linear")])
+    training, everyone, y = bank[:, :n, :n], bank[:, :, :n], labels[:n]
+
+    mismatch = domain_mismatch(bank, None, is_source, ~is_source)
+    h = reference.mismatch(bank, is_source)
+    np.testing.assert_allclose(mismatch, h, rtol=1e-4)
+    prelearned = prelearn(training, None, y[None], channels=2)
+    f = reference.bank_decisions(training, everyone, y).reshape(2, 2, -1).mean(1).T
+    np.testing.assert_allclose(prelearned.scores(everyone)[0], f, atol=1e-2)
+
+    fit = solve(training, None, y[None], mismatch, prelearned.outputs, theta=theta)
+    assert fit.converged.all()
+    if solve is fit_amkl_exact:
+        least = conic.amkl_minimum(training.astype(float), y, h, f[:n], theta)
+    else:
+        least = reference._one_event(training, everyone, y, h, f, theta).objective[-1]
+    np.testing.assert_allclose(fit.value[0], least, rtol=2e-3)
+    kernel = np.tensordot(fit.kernel_weights[0], everyone, 1) + f @ f[:n].T / 20
+    svm = reference.libsvm(kernel[:n], y)
+    scores = fit.scores(everyone, priors=prelearned.scores(everyone))
+    np.testing.assert_allclose(scores[:, 0], kernel @ svm.coef + svm.bias, atol=1e-2)
+
+    training[0, -1, 0] = np.inf
+    assert not solve(training, None, y[None], mismatch, prelearned.outputs, theta=theta).converged.any()
+    assert np.isnan(fit.scores(everyone, priors=f[None])[n - 1, 0])
+    with pytest.raises(ValueError, match="divide"):
+        prelearn(training, None, y[None], channels=3)

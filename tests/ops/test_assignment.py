@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from evjax.ops import tiling
-from evjax.ops.transport.assignment import assignment_cost
+from evjax.ops.transport.assignment import assignment, assignment_cost
 
 
 @np.vectorize(signature="(r,r)->()")
@@ -82,3 +82,32 @@ def test_wrong_shapes_are_rejected(shape):
 def test_an_unknown_solver_is_rejected():
     with pytest.raises(ValueError, match="greedy"):
         assignment_cost(np.eye(2), solver="greedy")
+
+
+def test_the_permutation_is_scipys():
+    cost = np.random.default_rng(0).normal(size=(4, 50, 8, 8)).astype(np.float32)
+    cost[1, :, 0, 0], cost[2, :, 1, 2], cost[3] = 1e30, np.inf, 1e-25 * cost[3]
+    value, permutation = assignment(cost)
+    np.testing.assert_array_equal(permutation, [[linear_sum_assignment(one)[1] for one in row] for row in cost])
+    np.testing.assert_allclose(value, reference(cost), rtol=1e-5)
+
+
+def test_ties_leave_the_most_rows_in_place():
+    rng = np.random.default_rng(0)
+    whole = rng.integers(3, size=(50, 8, 8))
+    # Equal volumes tie exactly, in costs that are not whole.
+    rows, columns = rng.integers(3, size=(2, 50, 8))
+    repeated = rng.random((50, 3, 3))[np.arange(50)[:, None, None], rows[:, :, None], columns[:, None]]
+    cost = np.stack([whole, 2.0**40 * whole, 0 * whole, repeated]).astype(np.float32)
+    value, permutation = assignment(cost)
+    np.testing.assert_allclose(value, reference(cost), rtol=1e-5)
+    for one, ours in zip(cost.reshape(-1, 8, 8), permutation.reshape(-1, 8).tolist(), strict=True):
+        expected = linear_sum_assignment(one - 1e-9 * max(float(one.max()), 1) * np.eye(8))[1]
+        assert (ours == np.arange(8)).sum() == (expected == np.arange(8)).sum()
+
+
+def test_nan_has_no_permutation_and_a_batch_may_be_empty():
+    value, permutation = assignment(np.array([[[np.nan, 1], [1, 0]], [[np.inf, np.inf], [1, 0]]]))
+    np.testing.assert_array_equal(value, [np.nan, np.inf])
+    assert permutation.tolist() == [[-1, -1], [0, 1]]
+    assert assignment(np.ones((0, 2, 2))).permutation.shape == (0, 2)

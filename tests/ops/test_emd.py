@@ -4,7 +4,7 @@ import ot
 import pytest
 from scipy.spatial.distance import cdist
 
-from evjax.ops import emd, tiling
+from evjax.ops import emd, emd_plan, tiling
 from experiments import block_sets
 
 COUNT = 24
@@ -224,3 +224,27 @@ def test_no_problems():
 def test_bad_arguments_are_rejected(shape, options, message):
     with pytest.raises(ValueError, match=message):
         emd(np.ones(shape), **options)
+
+
+@pytest.mark.parametrize("shape", [(1, 4), (5, 7), (40, 23)], ids=str)
+def test_the_plan_is_feasible_and_costs_pots_optimum(shape):
+    cases = [problems(kind, *shape) for kind in ("plane", "weighted", "padded", "zero", "negative", "ties")]
+    scaled = [badly_scaled(kind, *shape) for kind in ("log-normal with weights", "a few huge")]
+    for (cost, a, b), expected in [*((given, reference(*given)) for given in cases), *scaled]:
+        *result, plan = jax.device_get(emd_plan(cost, a, b))
+        check(result, expected)
+        np.testing.assert_allclose((plan * np.nan_to_num(cost)).sum((1, 2)), result[0], rtol=1e-5)
+        np.testing.assert_allclose(plan.sum(2), a / a.sum(1, keepdims=True), atol=2e-6)
+        np.testing.assert_allclose(plan.sum(1), b / b.sum(1, keepdims=True), atol=2e-6)
+        assert (plan >= 0).all() and not plan[np.isnan(cost)].any()
+        assert ((plan > 0).sum((1, 2)) < sum(shape)).all()
+
+
+def test_the_plan_is_pots_and_nan_for_a_bad_problem():
+    cost, a, b = problems("uniform", 5, 7)
+    expected = [ot.emd([], [], one.astype(float)) for one in cost]
+    cost[0, 0, 0], a[1] = np.inf, 0
+    result = emd_plan(cost, a, b, tol=0.0)
+    assert np.isnan(result.plan[:2]).all() and not result.converged[:2].any()
+    np.testing.assert_allclose(result.plan[2:], expected[2:], atol=1e-6)
+    assert emd_plan(np.ones((0, 4, 3))).plan.shape == (0, 4, 3)

@@ -29,6 +29,7 @@ AMKL = (*BANK, LABELS, floats(20), floats(2, 6, 1))
 # An op, its arrays and its static options. An op has several cases where sizes or options pick another solver.
 CASES = [
     ("annotation_basis", [ROWS], {}),
+    ("assignment", [floats(2, 3, 3)], {}),
     ("assignment_cost", [floats(2, 3, 3)], {}),
     ("assignment_cost", [floats(2, 9, 9)], {}),
     ("average_precision", [floats(6), flags(6)], {}),
@@ -38,6 +39,7 @@ CASES = [
     ("emd", [floats(2, 2, 3)], {}),
     ("emd", [floats(2, 9, 9)], {}),
     ("emd", [floats(2, 3, 3)], {"solver": "ott"}),
+    ("emd_plan", [floats(2, 9, 9)], {}),
     ("euclidean_distances", [ROWS, WORDS], {}),
     ("fisher_statistics", [ROWS, MIXTURE, ints(6)], {"volumes": 8}),
     ("fisher_vectors", [floats(2, 7), MIXTURE], {}),
@@ -59,6 +61,7 @@ CASES = [
     ("nearest_word", [ROWS, WORDS], {}),
     ("prelearn", [*BANK, LABELS], {}),
     ("pyramid_distances", [floats(3, 2, 4)], {}),
+    ("pyramid_distances", [floats(3, 1, 4)], {"metric": lambda u, v: 1 - u @ v}),
     ("set_pyramid_distances", [floats(3, 2, 2, 4)], {}),
     ("soft_pyramid_distance", [floats(2, 3, 4), floats(2, 3, 4)], {}),
     ("volume_index", [ROWS], {"level": 1}),
@@ -84,7 +87,7 @@ def lowered(name, arrays, options, platform):
 def test_every_op_has_a_case():
     public = {name: getattr(ops, name) for name in ops.__all__}
     functions = {name for name, value in public.items() if callable(value) and not isinstance(value, type)}
-    assert {name for name, *_ in CASES} == functions
+    assert {name for name, *_ in CASES} == functions - {"bank_layout"}  # It runs on the host.
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])

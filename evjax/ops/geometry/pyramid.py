@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +10,9 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from evjax.ops import tiling
-from evjax.ops.geometry import distances
+from evjax.ops.geometry import distances, ground
+from evjax.ops.geometry.ground import Metric
 from evjax.ops.transport.assignment import Solver, assignment_cost, check_solver
-
-Metric = Literal["chi2", "euclidean"]
-
-_VOLUME_DISTANCES = {"chi2": distances.chi2_tile, "euclidean": distances.euclidean_tile}
 
 
 @functools.partial(jax.jit, static_argnames=("metric", "aligned", "solver"))
@@ -38,7 +35,8 @@ def pyramid_distances(
         x: `[n, R, d]`, one vector for each volume.
         y: `[m, R, d]`. Leave it out to compare `x` with itself, for about half the work and an exactly symmetric
             result.
-        metric: Between two volumes: `"chi2"` for histograms, or `"euclidean"`.
+        metric: Between two volumes: `"chi2"` for histograms, `"euclidean"`, or a JAX function of two vectors `[d]` that
+            gives one number. It must be symmetric if `y` is left out. Each new function is compiled afresh.
         aligned: Whether a volume may be matched to one at another place or time.
         solver: Finds the matching; see `assignment_cost`.
 
@@ -49,12 +47,14 @@ def pyramid_distances(
     >>> videos = jnp.array([early, late])
     >>> float(pyramid_distances(videos)[0, 1]), float(pyramid_distances(videos, aligned=False)[0, 1])
     (0.0, 0.5)
+    >>> float(pyramid_distances(videos, metric=lambda u, v: abs(u - v).sum(), aligned=False)[0, 1])
+    1.0
     """
-    if metric not in _VOLUME_DISTANCES:
-        raise ValueError(f"Expected a metric in {tuple(_VOLUME_DISTANCES)}, got {metric!r}.")
+    between = ground.pairwise(metric)
     check_solver(solver)
     x, y = distances.as_comparable(x, y, axes=("R", "d"))
-    return match_volumes(_VOLUME_DISTANCES[metric], x, y, side=tiling.tile_side(x, y), aligned=aligned, solver=solver)
+    side = ground.limit_side(metric, tiling.tile_side(x, y), x.shape[-1])
+    return match_volumes(between, x, y, side=side, aligned=aligned, solver=solver)
 
 
 def match_volumes(
@@ -65,27 +65,24 @@ def match_volumes(
     side: int,
     aligned: bool,
     solver: Solver,
-    signed: bool = False,
-) -> jax.Array:
+) -> Any:
     """`pyramid_distances` for any kind of volume: `x` and `y` are pytrees of `[videos, R, ...]` arrays.
 
     `between` compares two lists of volumes, pytrees of `[volumes, ...]` arrays. It gets at most `max(side, R)` of each.
-    If `signed`, it marks a doubtful distance with a minus sign, which passes on to the distance between the videos.
+    If it returns a pair `(distances, converged)`, so does this: two videos have converged if all their volumes have.
     """
     volumes = jax.tree.leaves(x)[0].shape[1]
 
-    def combine(reduce: Callable[[jax.Array], jax.Array], cost: jax.Array, axes: tuple[int, ...]) -> jax.Array:
-        if not signed:
-            return reduce(cost)
-        return jnp.copysign(reduce(jnp.abs(cost)), jnp.where(jnp.signbit(cost).any(axes), -1, 1))
+    def combine(reduce: Callable[[jax.Array], jax.Array], cost: Any, axes: tuple[int, ...]) -> Any:
+        return (reduce(cost[0]), cost[1].all(axes)) if isinstance(cost, tuple) else reduce(cost)
 
-    def best_matching(x: tiling.Items, y: tiling.Items) -> jax.Array:
+    def best_matching(x: tiling.Items, y: tiling.Items) -> Any:
         cost = between(*jax.tree.map(lambda array: lax.collapse(array, 0, 2), (x, y)))
-        cost = cost.reshape(len(cost) // volumes, volumes, -1, volumes)
-        return combine(functools.partial(assignment_cost, solver=solver), cost.swapaxes(1, 2), axes=(2, 3))
+        cost = jax.tree.map(lambda part: part.reshape(len(part) // volumes, volumes, -1, volumes).swapaxes(1, 2), cost)
+        return combine(functools.partial(assignment_cost, solver=solver), cost, axes=(2, 3))
 
-    def unaligned(x: tiling.Items, y: tiling.Items) -> jax.Array:
-        def at(volume: jax.Array) -> jax.Array:
+    def unaligned(x: tiling.Items, y: tiling.Items) -> Any:
+        def at(volume: jax.Array) -> Any:
             return between(*jax.tree.map(lambda array: array[:, volume], (x, y)))
 
         return combine(lambda cost: cost.mean(0), lax.map(at, jnp.arange(volumes)), axes=(0,))

@@ -9,7 +9,8 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from evjax.ops import tiling
-from evjax.ops.geometry import distances
+from evjax.ops.geometry import ground
+from evjax.ops.geometry.ground import Metric
 from evjax.ops.geometry.pyramid import match_volumes
 from evjax.ops.transport.assignment import Solver, check_solver
 from evjax.ops.transport.emd import emd
@@ -25,24 +26,25 @@ class Sets(NamedTuple):
     weights: jax.Array  # [..., H]
 
 
-@functools.partial(jax.jit, static_argnames=("aligned", "solver", "matching"))
+@functools.partial(jax.jit, static_argnames=("metric", "aligned", "solver", "matching"))
 def set_pyramid_distances(
     x: ArrayLike,
     y: ArrayLike | None = None,
     x_weights: ArrayLike | None = None,
     y_weights: ArrayLike | None = None,
     *,
+    metric: Metric = "euclidean",
     aligned: bool = True,
     solver: Solver = "batched",
     matching: Solver | None = None,
 ) -> SetDistances:
     """The distance between every two videos, each cut into R volumes that are sets of blocks.
 
-    `D[i, j] = min over permutations p of 1/R sum_r emd(x[i, r], y[j, p(r)])`, with Euclidean distances between blocks.
+    `D[i, j] = min over permutations p of 1/R sum_r emd(x[i, r], y[j, p(r)])`, with `metric` between blocks.
     Unaligned, `p(r) = r`.
 
     A block of zeros counts like any other. An empty set, whose weights are all zero, stands for one block of zeros: it
-    is at distance 0 from another empty set, and from a full one at the mean length of that set's blocks.
+    is at distance 0 from another empty set, and from a full one at the mean distance of that set's blocks from zero.
 
     Args:
         x: `[n, R, H, d]`. Half precision is widened to float32 a tile at a time.
@@ -50,6 +52,7 @@ def set_pyramid_distances(
             result.
         x_weights: `[n, R, H]`, of any total; uniform by default. A block of weight zero is padding, and is never read.
         y_weights: `[m, R, I]`, likewise.
+        metric: Between two blocks, as for `pyramid_distances`.
         aligned: Whether a volume may be matched to one at another place or time.
         solver: For both stages; see `emd` and `assignment_cost`.
         matching: Another solver for the alignment alone.
@@ -75,18 +78,18 @@ def set_pyramid_distances(
             f"Expected shapes [n, R, H, d] and [m, R, I, d], R, H, I, d >= 1, got {shapes[0]}, {shapes[1]}."
         )
 
-    def between(x: Sets, y: Sets) -> jax.Array:
-        result = emd(*transport_problems(x, y), solver=solver)
-        return jnp.copysign(result.cost, jnp.where(result.converged, 1, -1))
+    def between(x: Sets, y: Sets) -> tuple[jax.Array, jax.Array]:
+        result = emd(*transport_problems(x, y, metric), solver=solver)
+        return result.cost, result.converged
 
-    blocks_in_a_tile = 2048 if tiling.on_cpu() else 4096
+    blocks_in_a_tile = ground.limit_side(metric, 2048 if tiling.on_cpu() else 4096, shapes[0][3])
     side = min(
         max(blocks_in_a_tile // max(shapes[0][2], shapes[1][2]), 1), tiling.tile_side(first.blocks, second.blocks)
     )
-    signed = match_volumes(
-        between, first, None if y is None else second, side=side, aligned=aligned, solver=matching, signed=True
+    matrix, converged = match_volumes(
+        between, first, None if y is None else second, side=side, aligned=aligned, solver=matching
     )
-    return SetDistances(jnp.abs(signed), ~jnp.signbit(signed) & ~jnp.isnan(signed))
+    return SetDistances(matrix, converged & ~jnp.isnan(matrix))
 
 
 def as_sets(blocks: ArrayLike, weights: ArrayLike | None) -> Sets:
@@ -99,11 +102,19 @@ def as_sets(blocks: ArrayLike, weights: ArrayLike | None) -> Sets:
     return Sets(blocks, weights)
 
 
-def transport_problems(x: Sets, y: Sets) -> tuple[jax.Array, jax.Array, jax.Array]:
+def transport_problems(x: Sets, y: Sets, metric: Metric) -> tuple[jax.Array, jax.Array, jax.Array]:
     """For p sets against q sets: the costs `[p, q, H, I]`, and the weights `[p, 1, H]` and `[1, q, I]`."""
     x, y = _zero_padding(x), _zero_padding(y)
-    cost = distances.euclidean_tile(lax.collapse(x.blocks, 0, 2), lax.collapse(y.blocks, 0, 2))
+    if callable(metric):  # It may be undefined at zero, as the cosine is, and NaN in the padding spoils a gradient.
+        x, y = _pad_with_heaviest(x), _pad_with_heaviest(y)
+    cost = ground.pairwise(metric)(lax.collapse(x.blocks, 0, 2), lax.collapse(y.blocks, 0, 2))
     return cost.reshape(*x.weights.shape, *y.weights.shape).swapaxes(1, 2), x.weights[:, None], y.weights[None]
+
+
+def _pad_with_heaviest(sets: Sets) -> Sets:
+    blocks, weights = sets
+    heaviest = jnp.take_along_axis(blocks, weights.argmax(-1)[..., None, None], axis=-2)
+    return Sets(jnp.where(weights[..., None] == 0, heaviest, blocks), weights)
 
 
 def _zero_padding(sets: Sets) -> Sets:

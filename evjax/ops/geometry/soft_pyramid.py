@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from evjax.ops.geometry.ground import Metric
 from evjax.ops.geometry.set_pyramid import Sets, as_sets, transport_problems
 
 
@@ -15,13 +16,14 @@ class SoftDistance(NamedTuple):
     converged: jax.Array  # Whether every Sinkhorn solve did.
 
 
-@functools.partial(jax.jit, static_argnames=("aligned", "max_steps"))
+@functools.partial(jax.jit, static_argnames=("metric", "aligned", "max_steps"))
 def soft_pyramid_distance(
     x: ArrayLike,
     y: ArrayLike,
     x_weights: ArrayLike | None = None,
     y_weights: ArrayLike | None = None,
     *,
+    metric: Metric = "euclidean",
     epsilon: float = 0.05,
     aligned: bool = True,
     tol: float = 1e-3,
@@ -29,7 +31,7 @@ def soft_pyramid_distance(
 ) -> SoftDistance:
     """A smooth distance between two videos, for `jax.grad`; use `jax.vmap` for many pairs.
 
-    Each minimum over plans in `pyramid_distances` (Euclidean) or `set_pyramid_distances` becomes
+    Each minimum over plans in `pyramid_distances` or `set_pyramid_distances` becomes
 
     `min_P sum_hi P[h, i] cost[h, i] + epsilon KL(P | a b')`
 
@@ -41,6 +43,7 @@ def soft_pyramid_distance(
         y: `[R, d]` or `[R, I, d]`.
         x_weights: `[R, H]`, as in `set_pyramid_distances`.
         y_weights: `[R, I]`.
+        metric: Between two vectors, as for `pyramid_distances`.
         epsilon: The smoothing, in units of distance. Smaller values need more steps.
         aligned: Whether a volume may be matched to one at another place or time.
         tol: The error allowed in a plan's marginals, which the gradient inherits.
@@ -61,7 +64,7 @@ def soft_pyramid_distance(
         functools.partial(_entropic_cost, epsilon=epsilon, tol=tol, max_steps=max_steps),
         signature="(h,i),(h),(i)->(),()",
     )
-    cost, a, b = transport_problems(first, second)
+    cost, a, b = transport_problems(first, second, metric)
     if not aligned:
         volumes = jnp.arange(len(cost))
         between, converged = transport(cost[volumes, volumes], a[:, 0], b[0])

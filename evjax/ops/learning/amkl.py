@@ -21,6 +21,10 @@ class Prelearned(NamedTuple):
     outputs: jax.Array  # [E, n, channels]
     svms: Svms  # One for each kernel of the bank and each event.
 
+    def scores(self, distances: jax.Array, gamma: jax.Array | None = None) -> jax.Array:
+        """`outputs` for m new videos, [E, m, channels]. The bank is as for `Amkl.scores`."""
+        return _channel_means(self.svms.scores(distances, gamma), self.outputs.shape[-1])
+
 
 class _SolverState(NamedTuple):
     """The state of each event's backtracking line search."""
@@ -32,22 +36,28 @@ class _SolverState(NamedTuple):
 
 def prelearn(
     distances: ArrayLike,
-    gamma: jax.Array,
+    gamma: jax.Array | None,
     y: ArrayLike,
     c: ArrayLike = 1.0,
     *,
+    channels: int | None = None,
     tol: float = 1e-3,
     max_steps: int = 1_000_000,
 ) -> Prelearned:
     """The prelearned classifiers: for each event and channel, the mean decision value of that channel's SVMs.
 
-    Shapes and settings are as for `fit_bank_svms`.
+    Shapes and settings are as for `fit_bank_svms`. `channels` splits the bank into that many equal runs of kernels. By
+    default they are the channels of the distances, and precomputed kernels are one channel.
 
     >>> prelearn(1 - jnp.eye(2)[None], jnp.full((1, 5), 1e9), jnp.array([[1, -1]])).outputs.round(2).tolist()
     [[[1.0], [-1.0]]]
     """
     svms = fit_bank_svms(distances, gamma, y, c, tol=tol, max_steps=max_steps)
-    return Prelearned(_channel_means(svms.decision, len(gamma)), svms)
+    if channels is None:
+        channels = 1 if gamma is None else len(gamma)
+    if channels < 1 or len(svms.coef) % channels:
+        raise ValueError(f"channels must divide the bank's {len(svms.coef)} kernels, and {channels} does not")
+    return Prelearned(_channel_means(svms.decision, channels), svms)
 
 
 @partial(jax.jit, static_argnames="channels")
@@ -58,7 +68,7 @@ def _channel_means(decision: jax.Array, channels: int) -> jax.Array:
 @partial(jax.jit, static_argnames="max_steps")
 def fit_amkl(
     distances: jax.Array,
-    gamma: jax.Array,
+    gamma: jax.Array | None,
     y: jax.Array,
     mismatch: jax.Array,
     priors: jax.Array,
@@ -81,13 +91,17 @@ def fit_amkl(
     With no mismatch it heads for q itself. It has converged when a step lowers G by at most `tol`, or not at all.
 
     Args:
-        distances: [channels, n, n].
-        gamma: [channels, widths].
+        distances: [channels, n, n], from which kernels are made a tile at a time. Or, with `gamma=None`, any
+            precomputed symmetric kernels, [kernels, n, n].
+        gamma: [channels, widths], or None.
         y: [E, n] of +-1, or 0 to leave a video out.
-        mismatch: h, [kernels].
-        priors: F, [E, n, P]. P may be 0.
+        mismatch: h, [kernels], as from `domain_mismatch`.
+        priors: F, [E, n, P], as from `prelearn`. P may be 0.
         c: A scalar, [n] or [E, n].
         svm_tol, svm_max_steps: Passed to `fit_svm`.
+
+    Returns:
+        The fit. `Amkl.scores` applies it to new videos.
 
     >>> x = jnp.array([0.0, 1.0, 3.0, 4.0])
     >>> distances, gamma, y = abs(x[:, None] - x)[None], jnp.ones((1, 1)), jnp.array([[1, 1, -1, -1]])

@@ -29,7 +29,7 @@ class _SolverState(NamedTuple):
 @partial(jax.jit, static_argnames="max_steps")
 def fit_amkl_exact(
     distances: jax.Array,
-    gamma: jax.Array,
+    gamma: jax.Array | None,
     y: jax.Array,
     mismatch: jax.Array,
     priors: jax.Array,

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from evjax.ops.learning.kernels import bank_size, check_bank, mix_kernels, quadratic_forms
+from evjax.ops.learning.kernels import bank_products, check_bank, mix_kernels, quadratic_forms
 from evjax.ops.learning.svm import fit_svm
 
 
@@ -25,12 +25,32 @@ class Amkl(NamedTuple):
         """G at `kernel_weights`, [E]."""
         return self.objective[..., -1]
 
+    def scores(
+        self, distances: jax.Array, gamma: jax.Array | None = None, *, priors: ArrayLike | None = None
+    ) -> jax.Array:
+        """`f(x) = sum_i v_i sum_k d_k K_k(x, x_i) + beta.F(x) + b` for m new videos, [m, E].
+
+        Args:
+            distances: [channels, m, n], from the new videos to the training videos or, with no `gamma`, precomputed
+                kernels [kernels, m, n].
+            gamma: The widths of the fit.
+            priors: F at the new videos, [E, m, P], as from `Prelearned.scores`. Needed unless the fit had none.
+        """
+        mixed = bank_products(distances, gamma, self.kernel_weights.T[:, :, None] * self.coef[None]).sum(0)
+        shape = (*mixed.shape, self.prior_weights.shape[1])
+        priors = jnp.zeros((*mixed.shape, 0)) if priors is None else jnp.asarray(priors)
+        if priors.shape != shape:
+            raise ValueError(f"priors must be [E, m, P] = {shape}, the prelearned classifiers' scores of these videos")
+        return (
+            mixed + jnp.einsum("emp,ep->em", priors, self.prior_weights, precision="highest") + self.bias[:, None]
+        ).T
+
 
 class Objective(NamedTuple):
     """`G(d) = 1/2 (h.d)^2 + theta J(d)` for each event. The fields are the arguments of `fit_amkl`."""
 
     distances: jax.Array
-    gamma: jax.Array
+    gamma: jax.Array | None
     y: jax.Array
     mismatch: jax.Array
     priors: jax.Array
@@ -42,8 +62,7 @@ class Objective(NamedTuple):
 
     def start(self, max_steps: int) -> Amkl:
         """Checks the shapes, and gives uniform weights that are not yet evaluated: any trial improves on them."""
-        check_bank(self.distances, self.gamma)
-        kernels = bank_size(self.gamma)
+        kernels = check_bank(self.distances, self.gamma)
         if self.y.ndim != 2 or self.priors.shape[:-1] != self.y.shape or self.mismatch.shape != (kernels,):
             raise ValueError(
                 f"y must be [E, n], priors [E, n, P] and mismatch [{kernels}], "

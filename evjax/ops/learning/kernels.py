@@ -1,7 +1,9 @@
 """The bank of kernels on distances, and products with it that never hold the whole bank.
 
-A bank is described by `gamma` [channels, widths]. Its kernels are ordered by channel, then width, then family.
-A kernel is NaN where its distance or its width is not finite.
+A bank is a pair of `distances` [channels, m, n] and `gamma` [channels, widths]. Its kernels are ordered by channel,
+then width, then family. A kernel is NaN where its distance or its width is not finite.
+
+With `gamma=None`, the kernels are precomputed: the first array of the pair is the bank itself, [kernels, m, n].
 """
 
 import math
@@ -124,15 +126,21 @@ def bank_layout(gamma: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return channel, family, gamma[channel, width]
 
 
-def check_bank(distances: jax.Array, gamma: jax.Array) -> None:
+def check_bank(distances: jax.Array, gamma: jax.Array | None) -> int:
+    """Checks the shapes of a bank, and returns how many kernels it has."""
+    if gamma is None:
+        if distances.ndim != 3 or not len(distances):
+            raise ValueError(f"precomputed kernels must be [kernels, m, n], not {distances.shape}")
+        return len(distances)
     if distances.ndim != 3 or gamma.ndim != 2 or len(gamma) != len(distances):
         raise ValueError(
             f"distances must be [channels, m, n] and gamma [channels, widths], not {distances.shape} and {gamma.shape}"
         )
+    return bank_size(gamma)
 
 
 @jax.jit
-def mix_kernels(distances: jax.Array, gamma: jax.Array, weights: jax.Array) -> jax.Array:
+def mix_kernels(distances: jax.Array, gamma: jax.Array | None, weights: jax.Array) -> jax.Array:
     """Weighted sums of the bank, `sum_k weights[e, k] K_k`.
 
     Args:
@@ -146,11 +154,10 @@ def mix_kernels(distances: jax.Array, gamma: jax.Array, weights: jax.Array) -> j
     >>> mix_kernels(jnp.ones((1, 1, 1)), jnp.ones((1, 1)), jnp.array([[0.0, 0.0, 1.0, 2.0]])).tolist()
     [[[1.5]]]
     """
-    check_bank(distances, gamma)
-    n = distances.shape[1]
-    if weights.shape[1:] != (bank_size(gamma),) or distances.shape[2] != n:
+    kernels, n = check_bank(distances, gamma), distances.shape[1]
+    if weights.shape[1:] != (kernels,) or distances.shape[2] != n:
         raise ValueError(
-            f"weights must be [E, {bank_size(gamma)}] and distances square, not {weights.shape} and {distances.shape}"
+            f"weights must be [E, {kernels}] and distances square, not {weights.shape} and {distances.shape}"
         )
 
     def write(mixed: jax.Array, bank: jax.Array, top: jax.Array, left: jax.Array) -> jax.Array:
@@ -158,12 +165,12 @@ def mix_kernels(distances: jax.Array, gamma: jax.Array, weights: jax.Array) -> j
         mixed = lax.dynamic_update_slice(mixed, tile.mT, (first, left, top))
         return lax.dynamic_update_slice(mixed, tile, (first, top, left))
 
-    dtype = jnp.result_type(distances, gamma, weights, float)
+    dtype = _float_type(distances, gamma, weights)
     return _fold_upper_tiles(write, jnp.zeros((len(weights), n, n), dtype), distances, gamma)
 
 
 @jax.jit
-def quadratic_forms(distances: jax.Array, gamma: jax.Array, vectors: jax.Array) -> jax.Array:
+def quadratic_forms(distances: jax.Array, gamma: jax.Array | None, vectors: jax.Array) -> jax.Array:
     """`v' K_k v` for each vector and each kernel of the bank.
 
     Args:
@@ -177,7 +184,7 @@ def quadratic_forms(distances: jax.Array, gamma: jax.Array, vectors: jax.Array) 
     >>> quadratic_forms(jnp.zeros((1, 2, 2)), jnp.ones((1, 1)), jnp.array([[1.0, 2.0]])).tolist()
     [[9.0, 9.0, 9.0, 9.0]]
     """
-    check_bank(distances, gamma)
+    kernels = check_bank(distances, gamma)
     if vectors.ndim != 2 or distances.shape[1:] != (vectors.shape[1],) * 2:
         raise ValueError(f"vectors {vectors.shape} must be [E, n] for distances [channels, n, n] {distances.shape}")
 
@@ -192,20 +199,26 @@ def quadratic_forms(distances: jax.Array, gamma: jax.Array, vectors: jax.Array) 
         products = jnp.einsum("kmn,en->kme", bank, part(left), precision="highest")
         return forms + jnp.where(top == left, 1, 2) * (products * part(top).T[None]).sum(1).T
 
-    dtype = jnp.result_type(distances, gamma, vectors, float)
-    return _fold_upper_tiles(add, jnp.zeros((len(vectors), bank_size(gamma)), dtype), distances, gamma)
+    dtype = _float_type(distances, gamma, vectors)
+    return _fold_upper_tiles(add, jnp.zeros((len(vectors), kernels), dtype), distances, gamma)
+
+
+def _float_type(*arrays: jax.Array | None) -> np.dtype:
+    return jnp.result_type(*jax.tree.leaves(arrays), float)
 
 
 def _fold_upper_tiles(
     update: Callable[[jax.Array, jax.Array, jax.Array, jax.Array], jax.Array],
     total: jax.Array,
     distances: jax.Array,
-    gamma: jax.Array,
+    gamma: jax.Array | None,
 ) -> jax.Array:
     """Applies `total = update(total, bank, top, left)` to each square tile of the bank on or above the diagonal.
 
     A last tile that would overhang is moved back from `top` or `left`, as every dynamic slice is.
     """
+    if gamma is None:  # The bank is in memory already, so it is one tile.
+        return update(total, _infinity_as_nan(distances), jnp.int32(0), jnp.int32(0))
     channels, n, _ = distances.shape
     budget = 3 * 2**18 if on_cpu() else 2**27  # Entries: a CPU wants them to stay in its cache.
     tiles = math.ceil(n / math.sqrt(budget / bank_size(gamma)))
@@ -222,15 +235,17 @@ def _fold_upper_tiles(
 
 
 @jax.jit
-def domain_mismatch(distances: jax.Array, gamma: jax.Array, is_source: jax.Array, is_target: jax.Array) -> jax.Array:
+def domain_mismatch(
+    distances: jax.Array, gamma: jax.Array | None, is_source: jax.Array, is_target: jax.Array
+) -> jax.Array:
     """The squared distance between the two domains' means under each kernel of the bank.
 
     `h_k = s' K_k s`, where s is `1 / n_source` on source videos and `-1 / n_target` on target videos. It is zero when
     either domain is empty, as there is then nothing to match.
 
     Args:
-        distances: [channels, n, n].
-        gamma: [channels, widths].
+        distances: [channels, n, n] or, with `gamma=None`, precomputed kernels [kernels, n, n].
+        gamma: [channels, widths], or None.
         is_source, is_target: [n] bool. A video that is in neither is left out.
 
     Returns:
@@ -244,6 +259,32 @@ def domain_mismatch(distances: jax.Array, gamma: jax.Array, is_source: jax.Array
         raise ValueError(f"is_source {is_source.shape} and is_target {is_target.shape} must both be [n]")
     shares = is_source / jnp.maximum(is_source.sum(), 1) - is_target / jnp.maximum(is_target.sum(), 1)
     return quadratic_forms(distances, gamma, jnp.where(is_source.any() & is_target.any(), shares, 0)[None])[0]
+
+
+@jax.jit
+def bank_products(distances: jax.Array, gamma: jax.Array | None, coef: jax.Array) -> jax.Array:
+    """`sum_i coef[k, e, i] K_k(x, i)` for each kernel of the bank, made one kernel at a time.
+
+    Shapes: a bank between m new videos and n training videos, [kernels, E, n] -> [kernels, E, m].
+
+    >>> bank_products(jnp.array([[[1.0, 2.0]]]), None, jnp.array([[[3.0, 1.0]]])).tolist()
+    [[[5.0]]]
+    """
+    if (check_bank(distances, gamma), distances.shape[2]) != coef.shape[::2]:
+        raise ValueError(
+            f"the bank must have the {len(coef)} kernels of the fit, and a column for each of its {coef.shape[-1]} "
+            f"training videos, not {check_bank(distances, gamma)} and {distances.shape[2]}"
+        )
+
+    def product(k: jax.Array) -> jax.Array:
+        if gamma is None:
+            kernel = _infinity_as_nan(distances[k])
+        else:
+            channel, width, family = jnp.unravel_index(k, (*gamma.shape, len(KERNEL_FAMILIES)))
+            kernel = _kernel(distances[channel], gamma[channel, width], family)
+        return jnp.matmul(coef[k], kernel.T, precision="highest")
+
+    return lax.map(product, jnp.arange(len(coef)))
 
 
 @jax.jit

@@ -9,7 +9,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from evjax.ops.learning import smo
-from evjax.ops.learning.kernels import KERNEL_FAMILIES, bank_size, check_bank, kernel_bank
+from evjax.ops.learning.kernels import KERNEL_FAMILIES, bank_products, bank_size, check_bank, kernel_bank
 from evjax.ops.tiling import on_cpu
 
 _MOST_BANK_ENTRIES = 2**29  # 2 GB. An accelerator, which wants few large steps, takes a bank of this size whole.
@@ -23,6 +23,13 @@ class Svms(NamedTuple):
     violation: jax.Array  # [K, E]: the largest violation of the optimality conditions.
     steps: jax.Array  # [K, E]
     converged: jax.Array  # [K, E]
+
+    def scores(self, distances: jax.Array, gamma: jax.Array | None = None) -> jax.Array:
+        """`K coef + bias` for m new videos, [K, E, m], without any offset or domain of the fit.
+
+        The bank is as for `fit_bank_svms`, between the new videos and the training videos: [channels or K, m, n].
+        """
+        return bank_products(distances, gamma, self.coef) + self.bias[..., None]
 
 
 @jax.jit
@@ -109,7 +116,7 @@ def _bias(duals: smo.Duals) -> jax.Array:
 
 def fit_bank_svms(
     distances: ArrayLike,
-    gamma: jax.Array,
+    gamma: jax.Array | None,
     y: ArrayLike,
     c: ArrayLike = 1.0,
     *,
@@ -121,8 +128,8 @@ def fit_bank_svms(
     """`fit_svm(kernel_bank(distances, gamma), y, c)`, holding only a part of the bank at a time.
 
     Args:
-        distances: [channels, n, n].
-        gamma: [channels, widths].
+        distances: [channels, n, n] or, with `gamma=None`, precomputed kernels [kernels, n, n].
+        gamma: [channels, widths], or None.
         y, c, tol, max_steps: As for `fit_svm`, and the same for every kernel.
         offset: [kernels, E, n], as for `fit_svm`.
         domain: [n] of +-1. Doubles every kernel for two videos of one sign, which is feature replication.
@@ -131,7 +138,7 @@ def fit_bank_svms(
     (20, 1, 2)
     """
     # Zeros stand in for what is not given, so that every use shares one compilation.
-    shape = bank_size(gamma), *np.shape(y)
+    shape = np.shape(distances)[0] if gamma is None else bank_size(gamma), *np.shape(y)
     offset = np.zeros(shape, np.float32) if offset is None else offset
     domain = np.zeros(shape[-1], np.float32) if domain is None else domain
     if np.shape(offset) != shape or np.shape(domain) != shape[-1:]:
@@ -144,7 +151,7 @@ def fit_bank_svms(
 @jax.jit
 def _fit_bank_svms(
     distances: jax.Array,
-    gamma: jax.Array,
+    gamma: jax.Array | None,
     y: jax.Array,
     c: ArrayLike,
     offset: jax.Array,
@@ -156,11 +163,12 @@ def _fit_bank_svms(
     if distances.shape[1:] != domain.shape * 2:
         raise ValueError(f"distances must be [channels, n, n] for y [E, n], not {distances.shape} for {y.shape}")
 
-    def solve(distances: jax.Array, gamma: jax.Array, offset: jax.Array, start: jax.Array | None) -> Svms:
-        kernels = kernel_bank(distances, gamma) * jnp.where(domain[:, None] * domain[None] > 0, 2, 1)[None]
+    def solve(distances: jax.Array, gamma: jax.Array | None, offset: jax.Array, start: jax.Array | None) -> Svms:
+        bank = distances if gamma is None else kernel_bank(distances, gamma)
+        kernels = bank * jnp.where(domain[:, None] * domain[None] > 0, 2, 1)[None]
         return fit_svm(kernels, y, c, offset=offset, start=start, tol=tol, max_steps=max_steps)
 
-    if not on_cpu() and bank_size(gamma) * distances[0].size <= _MOST_BANK_ENTRIES:
+    if gamma is None or (not on_cpu() and bank_size(gamma) * distances[0].size <= _MOST_BANK_ENTRIES):
         return solve(distances, gamma, offset, None)
 
     def fit_width(start: jax.Array, width: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, Svms]:

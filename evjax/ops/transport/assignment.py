@@ -1,8 +1,9 @@
-"""The cost of the best one-to-one matching, for many small problems at once."""
+"""The best one-to-one matching and its cost, for many small problems at once."""
 
 import functools
 import itertools
-from typing import Literal, get_args
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,12 @@ Solver = Literal["batched", "ott"]
 
 _LARGEST_BY_SUBSETS = 8  # The recursion has R 2^(R-1) steps, and each one is compiled.
 _COSTS_IN_A_BATCH = 2**24
+_TIE = 16  # Units in the last place of the largest matched cost. Closer matchings count as tied.
+
+
+class Assignment(NamedTuple):
+    cost: jax.Array  # [...]: the mean cost of the matched pairs.
+    permutation: jax.Array  # [..., R] int: the column that each row is matched to.
 
 
 @functools.partial(jax.jit, static_argnames="solver")
@@ -36,14 +43,40 @@ def assignment_cost(cost: ArrayLike, *, solver: Solver = "batched") -> jax.Array
     >>> float(assignment_cost(jnp.array([[4.0, 1.0], [2.0, 9.0]])))
     1.5
     """
+    problems = _as_problems(cost)
+    check_solver(solver)
+    solve = _solve_by_subsets if solver == "batched" and problems.shape[-1] <= _LARGEST_BY_SUBSETS else _solve_with_ott
+    return solve(problems).reshape(jnp.shape(cost)[:-2])
+
+
+@jax.jit
+def assignment(cost: ArrayLike) -> Assignment:
+    """`argmin over permutations p of 1/R sum_r cost[r, p(r)]`, and that minimum, by the Hungarian algorithm.
+
+    Among matchings that tie, to within rounding, it takes one that leaves the most rows in place, so the identity
+    whenever that is optimal. `assignment_cost` is much faster where the cost is enough.
+
+    Args:
+        cost: `[..., R, R]`, of any sign. `inf` forbids a pair.
+
+    Returns:
+        `.cost` `[...]`, as from `assignment_cost`, and `.permutation` `[..., R]`, which is -1 where the cost is NaN.
+
+    >>> best = assignment(jnp.array([[5.0, 2.0, 5.0], [2.0, 5.0, 5.0], [5.0, 5.0, 5.0]]))
+    >>> float(best.cost), best.permutation.tolist(), assignment(jnp.zeros((3, 3))).permutation.tolist()
+    (3.0, [1, 0, 2], [0, 1, 2])
+    """
+    cost = jnp.asarray(cost)
+    value, permutation = _map_problems(_hungarian_preferring_identity, _as_problems(cost))
+    return Assignment(value.reshape(cost.shape[:-2]), permutation.reshape(cost.shape[:-1]))
+
+
+def _as_problems(cost: ArrayLike) -> jax.Array:
+    """[..., R, R] -> [problems, R, R], in float32 at least."""
     cost = jnp.asarray(cost)
     if cost.ndim < 2 or cost.shape[-2] != cost.shape[-1] or cost.shape[-1] == 0:
         raise ValueError(f"Expected costs of shape [..., R, R] with R >= 1, got {cost.shape}.")
-    check_solver(solver)
-    size = cost.shape[-1]
-    problems = cost.reshape(-1, size, size).astype(jnp.result_type(cost, jnp.float32))
-    solve = _solve_by_subsets if solver == "batched" and size <= _LARGEST_BY_SUBSETS else _solve_with_ott
-    return solve(problems).reshape(cost.shape[:-2])
+    return cost.reshape(-1, *cost.shape[-2:]).astype(jnp.result_type(cost, jnp.float32))
 
 
 def check_solver(solver: str) -> None:
@@ -102,12 +135,32 @@ def _minimum_ignoring_nan(a: jax.Array, b: jax.Array) -> jax.Array:
 
 def _solve_with_ott(cost: jax.Array) -> jax.Array:
     """[problems, R, R] -> [problems]."""
+    return _map_problems(lambda cost: _mean_cost(cost, _hungarian(cost)), cost)
+
+
+def _map_problems(solve: Callable[[jax.Array], Any], cost: jax.Array) -> Any:
     # Side by side, each problem waits for the slowest at every step, which pays only on an accelerator.
     side_by_side = None if tiling.on_cpu() else max(_COSTS_IN_A_BATCH // cost.shape[-1] ** 2, 1)
-    return lax.map(_hungarian, cost, batch_size=side_by_side)
+    return lax.map(solve, cost, batch_size=side_by_side)
+
+
+def _mean_cost(cost: jax.Array, permutation: jax.Array) -> jax.Array:
+    return jnp.where(jnp.all(cost > -jnp.inf), cost[jnp.arange(len(cost)), permutation].mean(), jnp.nan)
+
+
+def _hungarian_preferring_identity(cost: jax.Array) -> Assignment:
+    """Solves again with the diagonal a little cheaper. The first solution sets the scale, which no outlier then can."""
+    sizes, rows = jnp.where(jnp.isfinite(cost), abs(cost), 0), jnp.arange(len(cost))
+    # The smallest cost gives the scale where the matched ones are all zero.
+    scale = jnp.maximum(sizes[rows, _hungarian(cost)].max(), sizes.min(where=sizes > 0, initial=jnp.inf))
+    discount = _TIE * jnp.finfo(cost.dtype).eps * jnp.where(jnp.isfinite(scale), scale, 1)
+    permutation = _hungarian(cost.at[rows, rows].add(-discount))
+    value = _mean_cost(cost, permutation)
+    return Assignment(value, jnp.where(jnp.isnan(value), -1, permutation))
 
 
 def _hungarian(cost: jax.Array) -> jax.Array:
+    """[R, R] -> [R]: the column of each row in a best matching."""
     from ott.geometry.geometry import Geometry
     from ott.tools.unreg import hungarian
 
@@ -119,4 +172,4 @@ def _hungarian(cost: jax.Array) -> jax.Array:
     bounded = jnp.where(finite, cost * jnp.ldexp(cost.dtype.type(1), ceiling - exponent), 2 * len(cost) * 2.0**ceiling)
     _, matching = hungarian(Geometry(cost_matrix=lax.stop_gradient(bounded)))
     rows, columns = matching.paired_indices
-    return jnp.where(jnp.all(cost > -jnp.inf), cost[rows, columns].mean(), jnp.nan)
+    return jnp.zeros_like(columns).at[rows].set(columns)

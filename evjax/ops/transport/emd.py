@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +28,13 @@ class Transport(NamedTuple):
     converged: jax.Array  # [...]. Whether `cost` is proved to be within a relative `tol` of the optimum.
 
 
+class TransportPlan(NamedTuple):
+    cost: jax.Array  # [...]: the cost of `plan`.
+    gap: jax.Array  # [...], as in `Transport`.
+    converged: jax.Array  # [...]
+    plan: jax.Array  # [..., H, I], summing to one.
+
+
 @functools.partial(jax.jit, static_argnames="solver")
 def emd(
     cost: ArrayLike,
@@ -41,7 +48,7 @@ def emd(
 
     `min sum_hi P[h, i] cost[h, i]` over `P >= 0` with row sums `a / sum(a)` and column sums `b / sum(b)`
 
-    It has no reverse-mode derivative; `soft_pyramid_distance` has.
+    `emd_plan` also returns P. It has no reverse-mode derivative; `soft_pyramid_distance` has.
 
     Args:
         cost: `[..., H, I]`, of any sign.
@@ -63,22 +70,54 @@ def emd(
     >>> float(emd(jnp.array([[0.0, 1.0, 4.0], [4.0, 3.0, 0.0]]), b=jnp.array([1.0, 2.0, 1.0])).cost)
     1.0
     """
+    check_solver(solver)
+    estimate = _solve_batch(functools.partial(_solve, solver=solver), cost, a, b, tol, with_plan=False)
+    return Transport(estimate.cost, estimate.gap, estimate.converged)
+
+
+@jax.jit
+def emd_plan(
+    cost: ArrayLike, a: ArrayLike | None = None, b: ArrayLike | None = None, *, tol: float = 1e-3
+) -> TransportPlan:
+    """`argmin sum_hi P[h, i] cost[h, i]` over `P >= 0` with row sums `a / sum(a)` and column sums `b / sum(b)`.
+
+    Arguments, `gap` and `converged` are as for `emd`, which is faster where the cost is enough. The plan comes from the
+    simplex method, so it has at most `H + I - 1` entries that are not zero. It is zero in the padding, and NaN where
+    the cost is. Of the plans within `tol` of the optimum, it may be any.
+
+    >>> emd_plan(jnp.array([[0.0, 1.0, 4.0], [4.0, 3.0, 0.0]]), b=jnp.array([1.0, 2.0, 1.0])).plan.tolist()
+    [[0.25, 0.25, 0.0], [0.0, 0.25, 0.25]]
+    """
+    estimate = _solve_batch(_solve_for_plan, cost, a, b, tol, with_plan=True)
+    return TransportPlan(estimate.cost, estimate.gap, estimate.converged, cast(jax.Array, estimate.plan))
+
+
+def _solve_batch(
+    solve: Callable[[Problems, Estimate, jax.Array], Estimate],
+    cost: ArrayLike,
+    a: ArrayLike | None,
+    b: ArrayLike | None,
+    tol: float,
+    with_plan: bool,
+) -> Estimate:
+    """Checks the shapes, hands `solve` a flat batch with H <= I, and gives its answers the caller's axes."""
     cost = jnp.asarray(cost)
     if cost.ndim < 2 or 0 in cost.shape[-2:]:
         raise ValueError(f"Expected costs of shape [..., H, I] with H, I >= 1, got {cost.shape}.")
-    check_solver(solver)
     *batch, height, width = cost.shape
     cost = cost.astype(jnp.result_type(cost, jnp.float32))
     a, b = (_as_weights(w, (*batch, size), cost.dtype).reshape(-1, size) for w, size in [(a, height), (b, width)])
     cost = cost.reshape(-1, height, width)
     if height > width:
         cost, a, b = cost.mT, b, a
-    if not len(cost):
-        return Transport(jnp.zeros(batch, cost.dtype), jnp.zeros(batch, cost.dtype), jnp.ones(batch, bool))
 
-    estimate = _solve(Problems(cost, a, b), jnp.asarray(tol, cost.dtype), solver)
-    converged = estimate.converged & ~jnp.isnan(estimate.cost)
-    return Transport(*(array.reshape(batch) for array in (estimate.cost, estimate.gap, converged)))
+    zeros, plan = jnp.zeros(len(cost), cost.dtype), jnp.zeros_like(cost) if with_plan else None
+    estimate = Estimate(zeros, zeros, jnp.zeros(len(cost), bool), jnp.zeros_like(a), plan)
+    if len(cost):
+        estimate = solve(Problems(cost, a, b), estimate, jnp.asarray(tol, cost.dtype))
+    plan = estimate.plan.mT if estimate.plan is not None and height > width else estimate.plan
+    estimate = estimate._replace(converged=estimate.converged & ~jnp.isnan(estimate.cost), plan=plan)
+    return jax.tree.map(lambda array: array.reshape((*batch, *array.shape[1:])), estimate)
 
 
 def _as_weights(weights: ArrayLike | None, shape: tuple[int, ...], dtype: jnp.dtype) -> jax.Array:
@@ -93,11 +132,9 @@ def _block_size(costs: int) -> int:
     return min(max(_CACHED_COSTS // costs, 1), 512) if tiling.on_cpu() else max(2**26 // costs, 1)
 
 
-def _solve(problems: Problems, tol: jax.Array, solver: Solver) -> Estimate:
+def _solve(problems: Problems, estimate: Estimate, tol: jax.Array, solver: Solver) -> Estimate:
     """Runs the solvers from cheapest to exact, each on the problems that have not yet converged. For H <= I."""
-    count, height, width = problems.cost.shape
-    nothing = jnp.zeros(count, problems.cost.dtype)
-    estimate = Estimate(nothing, nothing, jnp.zeros(count, bool), jnp.zeros_like(problems.a))
+    _, height, width = problems.cost.shape
     exactly = functools.partial(simplex.solve, tol=tol)
 
     def in_rounds(solve: Callable[..., Estimate], rounds: Sequence[NamedTuple]) -> Estimate:
@@ -122,6 +159,17 @@ def _solve(problems: Problems, tol: jax.Array, solver: Solver) -> Estimate:
     if height * width > _MOST_COSTS_FOR_SIMPLEX_ALONE:
         return in_rounds(sinkhorn.solve, sinkhorn.ROUNDS)
     return _solve_pending(exactly, problems, estimate)
+
+
+def _solve_for_plan(problems: Problems, estimate: Estimate, tol: jax.Array) -> Estimate:
+    """The simplex method on every problem. On large ones, Sinkhorn's potentials save it most of its pivots."""
+
+    def solve(block: Problems, start: jax.Array, given: Weights) -> Estimate:
+        if block.cost[0].size > _MOST_COSTS_FOR_SIMPLEX_ALONE:
+            start = jnp.nan_to_num(sinkhorn.solve(block, start, tol, sinkhorn.ROUNDS[0]).u, posinf=0, neginf=0)
+        return simplex.solve(block, start, given, tol, with_plan=True)
+
+    return _solve_pending(solve, problems, estimate)
 
 
 def _solve_pending(solve: _Solve, problems: Problems, estimate: Estimate) -> Estimate:
@@ -153,5 +201,6 @@ def _solve_valid(solve: _Solve, raw: Problems, start: jax.Array) -> Estimate:
     a, b = _normalised(raw.a), _normalised(raw.b)
     problems = Problems(jnp.where((a > 0)[:, :, None] & (b > 0)[:, None], raw.cost, 0), a, b)
     valid = jnp.isfinite(mean_cost(problems))
-    cost, gap, converged, u = solve(problems, jnp.where(jnp.isfinite(start), start, 0), Weights(raw.a, raw.b))
-    return Estimate(jnp.where(valid, cost, jnp.nan), jnp.where(valid, gap, jnp.nan), converged | ~valid, u)
+    estimate = solve(problems, jnp.where(jnp.isfinite(start), start, 0), Weights(raw.a, raw.b))
+    cost, gap = jnp.where(valid, estimate.cost, jnp.nan), jnp.where(valid, estimate.gap, jnp.nan)
+    return estimate._replace(cost=cost, gap=gap, converged=estimate.converged | ~valid)

@@ -27,6 +27,7 @@ class Estimate(NamedTuple):
     gap: jax.Array  # [problems]. The optimum is no further than this from `cost`.
     converged: jax.Array  # [problems]
     u: jax.Array  # [problems, H]. Row potentials, for the next solver to start from.
+    plan: jax.Array | None = None  # [problems, H, I]. Only the simplex method gives one, and only when asked.
 
 
 def rounding(magnitude: jax.Array) -> jax.Array:

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from evjax.ops.gather import where_each
 from evjax.ops.transport.problems import (
     Estimate,
     Problems,
@@ -35,6 +36,7 @@ class _Edges(NamedTuple):
 
     cut: jax.Array  # [words, problems]
     row: jax.Array  # [problems]
+    column: jax.Array | None  # [problems]. Pivots do not need it, so it is kept only for a plan.
     cost: jax.Array  # [problems]
     flow: jax.Array  # [problems]
 
@@ -52,7 +54,7 @@ class _Search(NamedTuple):
     pivots: jax.Array  # [problems]
 
 
-class _Plan(NamedTuple):
+class _PlanCost(NamedTuple):
     """What a tree's exact flows cost."""
 
     cost: jax.Array  # [problems]
@@ -60,18 +62,20 @@ class _Plan(NamedTuple):
     free: jax.Array  # [problems]. Whether all the weight moves along edges of cost zero.
 
 
-def solve(problems: Problems, start: jax.Array, given: Weights, tol: jax.Array) -> Estimate:
+def solve(problems: Problems, start: jax.Array, given: Weights, tol: jax.Array, with_plan: bool = False) -> Estimate:
     """Pivots each problem until its gap is within `tol`. Good row potentials in `start` save most of the pivots."""
     hint = feasible_potentials(problems, start)
     cost, a, b, u, v = (jnp.moveaxis(array, 0, -1) for array in (*problems, *hint))
     largest, nodes = abs(cost).max((0, 1)), len(a) + len(b)
 
-    def keep_better(search: _Search, best: Estimate, plan: _Plan) -> tuple[_Search, Estimate]:
+    def keep_better(search: _Search, best: Estimate, plan: _PlanCost) -> tuple[_Search, Estimate]:
         gap = jnp.maximum(plan.cost - search.lower, plan.error)
         closed = is_within_tol(plan.cost, gap, tol) | plan.free & (search.lower >= 0)
         better = ~best.converged & (closed | ~(best.gap <= gap))
         value, gap = jnp.where(better, plan.cost, best.cost), jnp.where(better, gap, best.gap)
-        return search._replace(active=~(best.converged | closed)), Estimate(value, gap, best.converged | closed, start)
+        flows = where_each(better, _flow_matrix(search.basis.tree, problems), best.plan) if with_plan else None
+        converged = best.converged | closed
+        return search._replace(active=~converged), Estimate(value, gap, converged, start, flows)
 
     def recompute(search: _Search, best: Estimate) -> tuple[_Search, Estimate]:
         basis, plan = _recompute(search.basis.tree, a, b, flow_unit(given), largest)
@@ -84,7 +88,7 @@ def solve(problems: Problems, start: jax.Array, given: Weights, tol: jax.Array) 
         # Each pivot rounds the flows. On most problems, even the largest cost makes that harmless.
         drift = rounding(largest * jnp.sqrt(search.pivots + nodes)) + nodes * jnp.finfo(cost.dtype).tiny
         tree = search.basis.tree
-        plan = _Plan((tree.flow * tree.cost).sum(0), jnp.where(number == 0, drift, jnp.inf), jnp.zeros_like(valid))
+        plan = _PlanCost((tree.flow * tree.cost).sum(0), jnp.where(number == 0, drift, jnp.inf), jnp.zeros_like(valid))
         search, best = keep_better(search, best, plan)
         search, best = lax.cond(search.active.any(), recompute, lambda *same: same, search, best)
         return search, best, number + 1
@@ -94,10 +98,15 @@ def solve(problems: Problems, start: jax.Array, given: Weights, tol: jax.Array) 
 
     lower = _lower_bound(a, b, u, v)
     valid, unknown = jnp.isfinite(largest + (a.sum(0) + b.sum(0))), jnp.full_like(lower, jnp.nan)
-    search = _Search(_greedy_basis(cost, a, b, u, v), lower, valid, jnp.zeros_like(lower))
-    return lax.while_loop(unfinished, search_round, (search, Estimate(unknown, unknown, ~valid, start), jnp.array(0)))[
-        1
-    ]
+    search = _Search(_greedy_basis(cost, a, b, u, v, with_plan), lower, valid, jnp.zeros_like(lower))
+    best = Estimate(unknown, unknown, ~valid, start, jnp.full_like(problems.cost, jnp.nan) if with_plan else None)
+    return lax.while_loop(unfinished, search_round, (search, best, jnp.array(0)))[1]
+
+
+def _flow_matrix(tree: _Edges, problems: Problems) -> jax.Array:
+    """The tree's flows as plans, [problems, H, I]."""
+    problem = jnp.arange(len(problems.cost))[None]
+    return jnp.zeros_like(problems.cost).at[problem, tree.row, tree.column].add(tree.flow)
 
 
 def _search(cost: jax.Array, a: jax.Array, b: jax.Array, start: _Search, tol: jax.Array) -> _Search:
@@ -131,7 +140,7 @@ def _lower_bound(a: jax.Array, b: jax.Array, u: jax.Array, v: jax.Array) -> jax.
 
 def _recompute(
     tree: _Edges, a: jax.Array, b: jax.Array, unit_flow: jax.Array, largest: jax.Array
-) -> tuple[_Basis, _Plan]:
+) -> tuple[_Basis, _PlanCost]:
     """Computes a tree's flows, potentials and cost afresh. `largest` is the largest absolute cost of each problem.
 
     An edge carries the surplus of one side of its cut, and its cost shifts the potentials of that side. Taking the
@@ -158,7 +167,7 @@ def _recompute(
     flow_error = jnp.where(is_zero, 0, jnp.where(flow > 0, 1, 2) * error * abs(tree.cost) + detour)
     paid = (flow > 0) & (tree.cost != 0)
     free = (~paid & (exact >= -error)).all(0)
-    plan = _Plan((flow * tree.cost).sum(0), (flow_error + paid * jnp.finfo(a.dtype).tiny).sum(0), free)
+    plan = _PlanCost((flow * tree.cost).sum(0), (flow_error + paid * jnp.finfo(a.dtype).tiny).sum(0), free)
 
     # An empty edge need not be tight. Left at a huge cost, it would swamp the potentials of all that hangs on it.
     cap = 2 * jnp.where(flow > 0, abs(tree.cost), 0).sum(0, keepdims=True)
@@ -168,7 +177,7 @@ def _recompute(
     return _Basis(tree._replace(flow=flow), potentials[: len(a)], -potentials[len(a) :]), plan
 
 
-def _greedy_basis(cost: jax.Array, a: jax.Array, b: jax.Array, u: jax.Array, v: jax.Array) -> _Basis:
+def _greedy_basis(cost: jax.Array, a: jax.Array, b: jax.Array, u: jax.Array, v: jax.Array, with_plan: bool) -> _Basis:
     """A first basis by the least-cost rule. Of each edge filled, the exhausted end becomes a child of the other."""
     height, nodes = len(a), len(a) + len(b)
     node = jnp.arange(nodes)[:, None]
@@ -185,7 +194,8 @@ def _greedy_basis(cost: jax.Array, a: jax.Array, b: jax.Array, u: jax.Array, v: 
         child, parent = jnp.where(row_retires, row, height + column), jnp.where(row_retires, height + column, row)
         subtree = _pick(subtrees, child)
         cut = jnp.where(active[None], jnp.where(row_retires[None], subtree, ~subtree), 0)
-        edge = _Edges(cut, row, _entry(cost, row, column), jnp.where(active, jnp.minimum(supply, demand), 0))
+        flow = jnp.where(active, jnp.minimum(supply, demand), 0)
+        edge = _Edges(cut, row, column if with_plan else None, _entry(cost, row, column), flow)
         left -= jnp.where((node == child[None]) | (node == parent[None]), edge.flow[None], 0)
         subtrees |= jnp.where((node == parent[None])[:, None], subtree[None], 0)
         return (
@@ -208,7 +218,8 @@ def _pivot(cost: jax.Array, basis: _Basis, row: jax.Array, column: jax.Array, ac
     has_row, has_column = _contains(tree.cut, row[None]), _contains(tree.cut, len(u) + column[None])
     on_cycle = (has_row != has_column) & active[None]
     leaving, sent = _argmin(jnp.where(on_cycle & has_row, tree.flow, jnp.inf))
-    entering = _Edges(jnp.where(active[None], _pick(tree.cut, leaving), 0), row, _entry(cost, row, column), sent)
+    entering_cut = jnp.where(active[None], _pick(tree.cut, leaving), 0)
+    entering = _Edges(entering_cut, row, None if tree.column is None else column, _entry(cost, row, column), sent)
 
     cut = tree.cut ^ entering.cut[None]
     cut = jnp.where(_contains(cut, tree.row)[:, None], cut, ~cut)
