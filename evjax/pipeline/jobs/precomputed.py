@@ -26,25 +26,35 @@ def _names(label: str | Sequence[str] | None) -> list[str]:
     return [] if label is None else [str(name) for name in np.ravel(label) if str(name)]
 
 
+def checked_distances(matrices: ArrayLike) -> np.ndarray:
+    """Returns square matrices [channels, n, n] as float32, and refuses any that cannot be distances."""
+    distances = np.asarray(matrices, np.float32)
+    if not (np.isfinite(distances).all() and distances.min() >= -1e-4 * distances.max()):
+        raise UserError("distances must be finite, and not negative")
+    if not all(np.allclose(matrix, matrix.T, atol=1e-3 * matrix.max()) for matrix in distances):
+        raise UserError("distances must be symmetric")
+    return distances.clip(0)
+
+
+def group_numbers(groups: Sequence[Hashable] | None, count: int) -> np.ndarray:
+    """Numbers the groups of `count` videos. A video whose group is None or empty gets one of its own."""
+    names = [None] * count if groups is None else groups
+    return numbered((index,) if name in (None, "") else name for index, name in enumerate(names))
+
+
 def as_study(
     distances: ArrayLike, labels: Labels, is_target: ArrayLike, groups: Sequence[Hashable] | None = None
 ) -> Study:
     matrices, is_target = np.asarray(distances, np.float32), np.asarray(is_target, bool)
     matrices, n = matrices[None] if matrices.ndim == 2 else matrices, len(labels)
-    groups = range(n) if groups is None else groups
-    if matrices.shape[1:] != (n, n) or is_target.shape != (n,) or len(groups) != n:
+    if matrices.shape[1:] != (n, n) or is_target.shape != (n,) or (groups is not None and len(groups) != n):
         raise UserError(f"{n} labels need distances [channels, {n}, {n}], and as many is_target and groups")
-    if not (np.isfinite(matrices).all() and matrices.min() >= -1e-4 * matrices.max()):
-        raise UserError("distances must be finite, and not negative")
-    if not all(np.allclose(matrix, matrix.T, atol=1e-3 * matrix.max()) for matrix in matrices):
-        raise UserError("distances must be symmetric")
-    names = list(map(_names, labels))
+    matrices, names = checked_distances(matrices), list(map(_names, labels))
     events = tuple(sorted({name for own in names for name in own} - {BACKGROUND}))
     shown = label_matrix(names, events)
     if not events or (shown[:, list(map(bool, names))] > 0).all(1).any():
         raise UserError("every event needs a labelled video that shows it, and one that does not")
-    numbers = numbered((index,) if group in (None, "") else group for index, group in enumerate(groups))
-    return Study(matrices.clip(0), tuple(map(str, range(len(matrices)))), events, shown, is_target, numbers)
+    return Study(matrices, tuple(map(str, range(len(matrices)))), events, shown, is_target, group_numbers(groups, n))
 
 
 def score_distances(
