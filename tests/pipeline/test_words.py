@@ -108,4 +108,4 @@ def test_a_new_version_of_the_embeddings_reaches_all_that_is_computed_from_them(
         counts.append(
             [len(list(tmp_path.glob(f"cache/{kind}/*/*"))) for kind in ("embeddings", "encodings", "windows")]
         )
-    assert counts == [[2, 4, 1], [2, 4, 1], [4, 8, 2]]
+    assert counts == [[2, 2, 1], [2, 2, 1], [4, 4, 2]]

@@ -81,7 +81,8 @@ class Network:
 
     @cached_property
     def _text(self) -> towers.TextTower:
-        return towers.architecture(self._checkpoint).load_text(self._text_checkpoint)
+        checkpoint = self._text_checkpoint
+        return towers.architecture(checkpoint).load_text(checkpoint)
 
 
 def _embed_each(embed: Callable[[Any], jax.Array], inputs: Iterable[Any], encoder: Encoder) -> np.ndarray:
