@@ -120,9 +120,8 @@ def fit_amkl(
         decrease = best.value - found.value
         continues = active & (decrease > tol)
         q = lax.cond(continues.any(), lambda: objective.half_norms(found), lambda: jnp.zeros_like(weights))
-        next_goal, next_candidates = jax.vmap(partial(_search_direction, mismatch.astype(jnp.float32), theta))(
-            weights, q
-        )
+        direction = jax.vmap(partial(_search_direction, mismatch.astype(jnp.float32), theta))
+        next_goal, next_candidates = direction(weights, q)
         found = found._replace(converged=(decrease <= tol) | continues & ~next_candidates.any(-1))
         advanced = _SolverState(found, next_goal, next_candidates & (continues & (found.steps < max_steps))[:, None])
 
