@@ -61,6 +61,9 @@ class Motion:
     rate: float = setting(12.5, "Frames sampled a second", above=0, most=120)
     height: int = setting(120, "Pixels on a frame's shorter side", least=64, most=1080)
     density: int = setting(64, "Most cuboids of each size kept at one moment", least=1)
+    robust: bool = setting(
+        True, "Whether low frame rates, cuts, fades and sensor noise are kept from passing for motion"
+    )
     encoding: Encoding = Encoding(occupancy=0.4)
 
 
@@ -170,6 +173,7 @@ class Settings:
         ("motion",), "What is extracted from each video", choices=FEATURES, objects_with="encoder"
     )
     crop_bars: bool = setting(True, "Whether the black bars of a letterboxed video are cut off")
+    crop_borders: bool = setting(True, "Whether blurred and coloured borders are cut off too")
     shard: int = setting(7000, "Most labelled videos that are learned from at once; more are split", least=10)
     motion: Motion = feature(Motion(), "evjax.features.motion.cuboids:MotionFeature")
     sift: Sift = feature(Sift(), "evjax.features.papers.sift:SiftFeature")
