@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 Arguments = argparse.Namespace
 
-_SETTING = "--config."
 _JOINED = {"metavar": "SET", "nargs": "+", "action": "extend"}
 _SETS = (
     "A SET is a video, a folder whose sub-folders name the events, "
@@ -257,21 +256,13 @@ def _parser() -> _Parser:
 
 def _parse(argv: Sequence[str]) -> Arguments:
     parser = _parser()
-    settings, rest = {}, []
-    words = iter(argv[1:])
-    for word in words:
-        if word == "--":
-            rest += [word, *words]
-        elif word.startswith(_SETTING):
-            name, equals, value = word.removeprefix(_SETTING).partition("=")
-            settings[name] = value if equals else next(words, "--")
-            if settings[name].startswith("--"):
-                parser.error(f"{word} needs a value, as in {word}=VALUE")
-        else:
-            rest.append(word)
+    try:
+        settings, rest = evjax.config.split_settings(argv[1:])
+    except UserError as error:
+        parser.error(str(error))
     args = parser.parse_args(rest or ["--help"])
     if settings and "config" not in args:
-        parser.error(f"{_SETTING}{next(iter(settings))} cannot be set here: this command takes no settings")
+        parser.error(f"--config.{next(iter(settings))} cannot be set here: this command takes no settings")
     args.settings = settings
     flags.FLAGS.mark_as_parsed()
     return args

@@ -2,7 +2,7 @@
 
 import runpy
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from evjax.errors import UserError, near_match
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _PRESETS = _PACKAGE / "_configs" if (_PACKAGE / "_configs").is_dir() else _PACKAGE.parent / "configs"
+_SETTING = "--config."
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -48,6 +49,26 @@ def load(name: str | Path = "default") -> ConfigDict:
     merged = defaults()
     merged.update_from_flattened_dict(flatten(config.to_dict(), origin=str(path)))
     return merged
+
+
+def split_settings(words: Iterable[str]) -> tuple[dict[str, str], list[str]]:
+    """Separates a command line into the changes that `override` takes, and the other words.
+
+    >>> split_settings(["--config=amkl", "--config.svm.c=10", "--config.seed", "1"])
+    ({'svm.c': '10', 'seed': '1'}, ['--config=amkl'])
+    """
+    changes, rest, remaining = {}, [], iter(words)
+    for word in remaining:
+        if word == "--":
+            rest += [word, *remaining]
+        elif word.startswith(_SETTING):
+            name, equals, value = word.removeprefix(_SETTING).partition("=")
+            changes[name] = value if equals else next(remaining, "--")
+            if changes[name].startswith("--"):
+                raise UserError(f"{word} needs a value, as in {word}=VALUE")
+        else:
+            rest.append(word)
+    return changes, rest
 
 
 def _parse(text: str, like: Any) -> Any:

@@ -9,7 +9,7 @@ from scipy.special import erf, softmax
 
 from evjax.errors import UserError
 from evjax.features.networks.network import Network
-from experiments.workloads.embeddings import MODELS, Peer
+from experiments.benchmarks.workloads.embeddings import MODELS, Peer
 
 hub = pytest.importorskip("huggingface_hub")
 safetensors = pytest.importorskip("safetensors.numpy")

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from evjax.ops import emd, emd_plan, tiling
-from experiments import block_sets
+from experiments.datasets import block_sets
 
 COUNT = 24
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from evjax.ops import pyramid_distances, set_pyramid_distances
 from evjax.ops.geometry import set_pyramid
-from experiments import block_sets
+from experiments.datasets import block_sets
 
 
 def videos(seed, n, volumes, blocks, d=12):

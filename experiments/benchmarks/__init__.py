@@ -1,0 +1,1 @@
+"""Programs that measure time and memory. Their figures are in docs/performance.md."""

@@ -1,0 +1,1 @@
+"""Readers of published data, and programs that derive new sets from it."""

@@ -1,0 +1,1 @@
+"""Programs that measure accuracy. Their figures are in docs/results.md."""

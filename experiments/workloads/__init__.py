@@ -1,1 +1,0 @@
-"""What `experiments.benchmark` times: each module has `cases()`, which yields `experiments.timing.Case`s."""
