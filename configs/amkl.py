@@ -4,7 +4,16 @@ import evjax
 
 
 def get_config() -> ConfigDict:
-    """Duan et al. as published: SIFT and space-time interest points at two levels, and A-MKL on 80 kernels."""
+    """Duan et al. as published: SIFT and space-time interest points at two levels, and A-MKL on 80 kernels.
+
+    Train with:
+
+        evjax train --config amkl --target mine/ --source web/ --unlabeled pile/ --out model.evjax
+
+    With three labelled clips an event, expect a MAP of 95.0 ± 2.3 on the task interactions of docs/results.md:
+
+        python -m experiments.studies.tasks --config=amkl --tasks=$DATA/tasks/interactions
+    """
     config = evjax.config.defaults()
     config.method = "amkl"
     config.features = ("sift", "stip")

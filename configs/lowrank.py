@@ -4,7 +4,17 @@ import evjax
 
 
 def get_config() -> ConfigDict:
-    """Dehghan et al.: concept scores for long videos, cleaned by constrained low-rank recovery. Needs --concepts."""
+    """Dehghan et al.: concept scores for long videos, cleaned by constrained low-rank recovery. Needs --concepts.
+
+    Train with:
+
+        evjax train --config lowrank --target mine/ --concepts concepts.csv --out model.evjax
+
+    On the composed events of docs/results.md, expect a MAP of 82.1 ± 1.0 with a quarter of the training videos
+    annotated, and 76.5 ± 2.5 with a tenth. Those are the column `constrained` of:
+
+        python -m experiments.studies.concepts --folders=DIR,DIR,DIR --shares=0.1
+    """
     config = evjax.config.defaults()
     config.method = "amkl"
     config.features = ("stip", "trajectories")
