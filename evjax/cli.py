@@ -71,6 +71,14 @@ def _train(args: Arguments) -> int:
     counts = f"{targets:,} target and {len(model.videos) - targets:,} source videos"
     skipped = f", and skipped {len(model.skipped):,} unreadable" if model.skipped else ""
     print(f"Learned {', '.join(model.events)} from {counts}{skipped}. Model: {args.out}")
+    from evjax.methods import advice
+
+    has_network = any("fingerprint" in vocabulary for vocabulary in model.vocabularies.values())
+    has_videos = any(feature in model.vocabularies for feature in model.settings["features"])
+    for line in filter(
+        None, [advice.pile_conclusion(model), *advice.quality_lines(model, has_network or not has_videos)]
+    ):
+        print(line)
     return 0
 
 
@@ -90,6 +98,9 @@ def _evaluate(args: Arguments) -> int:
     count = len(evaluation.measured)
     interval = "" if evaluation.map_interval is None else " ({:.1%} to {:.1%})".format(*evaluation.map_interval)
     print(f"MAP {evaluation.map:.1%}{interval}, accuracy {evaluation.accuracy:.1%} on {count:,} videos")
+    if moments := evaluation.moments:
+        counts = f"found {moments.found:,} of {moments.spans:,}, with {moments.false_alarms:,} false alarms"
+        print(f"Moments: {counts}; AP {moments.ap:.1%}, F1 {moments.f1:.1%}")
     print(f"Report: {Path(args.out, 'report.html')}")
     return 0
 

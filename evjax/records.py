@@ -1,5 +1,6 @@
 """The plain data that passes between layers."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,17 @@ def clock(seconds: float) -> str:
     '1:05'
     """
     return "{}:{:02}".format(*divmod(round(seconds), 60))
+
+
+def window_spans(duration: float, seconds: float, steps: int = 2) -> np.ndarray:
+    """[windows, 2] starts and ends that cover a clip evenly, with at least `steps` starts in each window's length.
+
+    >>> window_spans(4.0, 2.0).tolist(), window_spans(1.5, 2.0).tolist()
+    ([[0.0, 2.0], [1.0, 3.0], [2.0, 4.0]], [[0.0, 1.5]])
+    """
+    seconds = min(seconds, duration)
+    starts = np.linspace(0, duration - seconds, 1 + math.ceil(steps * (duration - seconds) / seconds - 1e-6))
+    return np.stack([starts, starts + seconds], axis=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,13 +105,38 @@ class VideoSet:
 
 @dataclass(frozen=True)
 class Problem:
-    """What every method learns from. The labelled videos come first; the rest are unlabelled target videos."""
+    """What every method learns from. The labelled videos come first; the rest are unlabelled target videos.
+
+    A method whose function has the attribute `learns_from_windows` gets a row for each window of a long video.
+    """
 
     distances: np.ndarray  # [channels, videos, videos]
     labels: np.ndarray  # [events, labelled] of +-1.
     is_target: np.ndarray  # [labelled] bool.
     groups: np.ndarray  # [labelled] int; videos of one group stay on one side of any split.
     name_scores: np.ndarray | None = None  # [videos, events]: how well each event's name fits each video.
+    channel_priors: np.ndarray | None = None  # [channels]: how much each is worth before any label is seen.
+    unlabelled_groups: np.ndarray | None = None  # [unlabelled] int: rows that are near copies of each other.
+    videos: np.ndarray | None = None  # [labelled] int, rising: the clip that each row is a window of.
+    is_somewhere: np.ndarray | None = None  # [labelled] bool: the label holds for some windows of the clip, not all.
+    are_windows: bool = False  # Whether most unlabelled rows are overlapping windows of long videos.
+
+    def of_rows(self, rows: np.ndarray, labelled: int | None = None) -> "Problem":
+        """The problem of these rows, of which the first `labelled` keep their labels: by default all that have one."""
+        count = len(self.is_target)
+        known, rest = np.split(rows, [int(np.sum(rows < count)) if labelled is None else labelled])
+        given = np.arange(self.distances.shape[1] - count) if self.unlabelled_groups is None else self.unlabelled_groups
+        groups = np.append(self.groups, self.groups.max() + 1 + given)
+        return Problem(
+            self.distances[:, rows[:, None], rows],
+            *(self.labels[:, known], self.is_target[known], self.groups[known]),
+            None if self.name_scores is None else self.name_scores[rows],
+            self.channel_priors,
+            groups[rest],
+            None if self.videos is None else self.videos[known],
+            None if self.is_somewhere is None else self.is_somewhere[known],
+            self.are_windows,
+        )
 
 
 @dataclass(frozen=True)
@@ -125,6 +162,10 @@ class FitDetails:
     steps: np.ndarray | None = None  # [events]
     transfer: np.ndarray | None = None  # The correlation between the source's classifier and the target's.
     name_weight: np.ndarray | None = None  # Of the events' names, beside the kernel.
+    pile: np.ndarray | None = (
+        None  # -1, 0 or 1 for unlabelled videos found open, undecided or closed; and their coverage.
+    )
+    quality: np.ndarray | None = None  # [events, 3]: the expected average precision, and the ends of its range.
     label_beliefs: np.ndarray | None = None  # [labelled, events + 1]: how likely each event, and none, is for a video.
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -213,6 +254,21 @@ class Concepts:
     profiles: np.ndarray = field(default_factory=_nothing)  # [events, concepts]: the mean score within, less without.
 
 
+class Windowing(NamedTuple):
+    """How a model cuts a video into windows."""
+
+    seconds: float  # In a window.
+    usual_moment: float  # Seconds that a labelled event usually lasts, up to that.
+
+    def is_long(self, duration: float) -> bool:
+        """Whether a clip is many windows, or one."""
+        return duration > 2 * self.seconds + 1e-3
+
+    def spans(self, duration: float) -> np.ndarray:
+        """[windows, 2] that cover a clip evenly. Those of a long one start a third of their length apart, or less."""
+        return window_spans(duration, self.seconds, 3) if self.is_long(duration) else np.array([[0, duration]])
+
+
 @dataclass(frozen=True)
 class Model:
     """All that is needed to score a video."""
@@ -226,6 +282,7 @@ class Model:
     details: FitDetails
     warnings: tuple[str, ...]  # What training told the user.
     skipped: tuple[SkippedVideo, ...] = ()  # The videos that training went without.
+    windowing: Windowing | None = None  # None for a model that scores each clip whole, however long.
     custom_features: tuple[Any, ...] = ()  # The user's own feature objects, which are never saved.
 
     @property
@@ -247,6 +304,7 @@ class Prediction(NamedTuple):
     content: str = ""  # A digest of the file.
     duration: float = 0.0  # Seconds that were read.
     concept_scores: np.ndarray | None = None  # With concepts: [concepts], each at its highest in the video.
+    background: float = math.nan  # The score of showing no event, on the scale of the others.
 
 
 class Suggestion(NamedTuple):
@@ -294,6 +352,7 @@ class Predictions:
     unreadable: tuple[str, ...]  # One line for each such video.
     evidence: tuple[tuple[Segment, ...], ...] = ()  # With concepts: for each clip, those that support its label.
     timelines: tuple[tuple[Segment, ...], ...] = ()  # On request: for each clip, what happens when.
+    background: np.ndarray | None = None  # [clips]: the score of showing no event.
 
     @classmethod
     def of(cls, predictions: Sequence[Prediction], timelines: bool = False) -> "Predictions":
@@ -305,11 +364,35 @@ class Predictions:
             tuple(each.unreadable for each in predictions if each.unreadable),
             tuple(each.evidence for each in predictions if each.evidence is not None),
             tuple(each.timeline for each in predictions if timelines),
+            np.array([each.background for each in predictions]),
         )
+
+
+class MomentMetrics(NamedTuple):
+    """How well timelines find the true spans of events."""
+
+    spans: int
+    found: int
+    false_alarms: int
+    ap: float  # Average precision, with the moments of all events ranked together.
+
+    @property
+    def precision(self) -> float:
+        return self.found / max(self.found + self.false_alarms, 1)
+
+    @property
+    def recall(self) -> float:
+        return self.found / max(self.spans, 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.found / max(self.spans + self.found + self.false_alarms, 1)
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A model's figures on a labelled set."""
+
     predictions: Predictions
     map: float  # The mean of `ap`, from 0 to 1.
     accuracy: float  # The share of videos whose predicted label is one of their own.
@@ -319,6 +402,7 @@ class Evaluation:
     map_interval: tuple[float, float] | None  # 95%, over the draw of the test videos' groups; None if they are too few.
     overlap: tuple[str, ...] = ()  # The videos that share their content or a group with the training set.
     measured: tuple[int, ...] = ()  # The rows of `predictions` behind the figures: those without overlap, if any.
+    moments: MomentMetrics | None = None  # For a list with spans: how well the timelines of its files find them.
 
 
 class Round(NamedTuple):

@@ -127,10 +127,16 @@ class Pyramid:
 
 @dataclass(frozen=True)
 class Auto:
-    weigh_features: bool = setting(True, "Whether features are weighted by how well they predict held-out labels")
+    pile: str = setting(
+        "infer",
+        "Whether videos may show none of the events (open), or each shows one (closed)",
+        choices=("infer", "open", "closed"),
+    )
+    window: float = setting(0.0, "Seconds in a window of a long video; 0 follows the labelled clips", least=0, most=60)
+    weigh_features: bool = setting(True, "Whether features are weighted by how likely they make the labels")
     weigh_source: bool = setting(True, "Whether the source counts only as far as the target's labels bear it out")
     clean_labels: bool = setting(True, "Whether source labels that look wrong are mended")
-    self_train: bool = setting(True, "Whether unlabelled videos join in, with faint guessed labels")
+    self_train: bool = setting(True, "Whether unlabelled videos get guessed labels, where the evidence makes that safe")
     names: bool = setting(True, "Whether the events' names are used, when a feature reads text")
 
 

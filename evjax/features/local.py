@@ -1,7 +1,8 @@
 """Features made of local descriptors: a vocabulary pools the descriptors of each volume into its encoding."""
 
 import abc
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from evjax.config.settings import LocalSettings
 from evjax.features.protocol import Encoder, Extractor, Feature, TrainingSample
@@ -13,6 +14,7 @@ class LocalFeature(Feature):
     """A subclass supplies the extractor. `settings` is a dataclass with at least its `rate` and its `encoding`."""
 
     version = 1  # Part of the cache key: raise it with any change to the descriptors.
+    prior_weights: ClassVar[Mapping[str, float]] = {}  # By part of the descriptors; see `Encoder.prior_weight`.
 
     def __init__(self, name: str, settings: LocalSettings) -> None:
         self.name, self.settings = name, settings
@@ -32,4 +34,4 @@ class LocalFeature(Feature):
     def encoder(self, vocabulary: Vocabulary, levels: tuple[int, ...], cache: Cache) -> Encoder:
         from evjax.features.pooling import PoolingEncoder
 
-        return PoolingEncoder(self.name, self.settings, vocabulary, levels, cache)
+        return PoolingEncoder(self.name, self.settings, vocabulary, levels, cache, self.prior_weights)

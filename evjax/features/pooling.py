@@ -1,6 +1,6 @@
 """Fits vocabularies on cached descriptors, and pools each window's descriptors into encodings. Both are cached."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import jax
 import numpy as np
@@ -12,6 +12,8 @@ from evjax.features.protocol import Encoder, Encodings, ExtractedClip, TrainingS
 from evjax.features.windows import in_windows
 from evjax.io.storage.cache import Cache, digest
 from evjax.records import Descriptors, Vocabulary
+
+_MOST_CACHED = 256  # Windows of one clip. The encodings of more would take far more room than their descriptors.
 
 
 def _draw(video: ExtractedClip, feature: str, count: int, seed: int) -> Descriptors:
@@ -48,9 +50,16 @@ class PoolingEncoder(Encoder):
     """Its parts are named `<part of the descriptors>/L<level>`."""
 
     def __init__(
-        self, name: str, settings: LocalSettings, vocabulary: Vocabulary, levels: tuple[int, ...], cache: Cache
+        self,
+        name: str,
+        settings: LocalSettings,
+        vocabulary: Vocabulary,
+        levels: tuple[int, ...],
+        cache: Cache,
+        prior_weights: Mapping[str, float],
     ) -> None:
         self.name, self.settings, self.levels, self.cache = name, settings, levels, cache
+        self._prior_weights = prior_weights
         self._vocabulary = jax.device_put(vocabulary)
         self._key = digest(vocabulary, settings.rate, settings.encoding, levels, encodings.VERSION)
 
@@ -62,6 +71,9 @@ class PoolingEncoder(Encoder):
 
     def metric(self, part: str) -> str:
         return encodings.KINDS[self.settings.encoding.kind].metric
+
+    def prior_weight(self, part: str) -> float:
+        return self._prior_weights.get(part.partition("/")[0], 1.0)
 
     def key(self, video: ExtractedClip) -> str:
         return digest(self.descriptors_key(video), self._key)
@@ -81,4 +93,6 @@ class PoolingEncoder(Encoder):
                     empty[round(seconds, 6)] = pool([window], seconds)
                 yield pool([window], seconds) if len(window) else empty[round(seconds, 6)]
 
+        if len(spans) > _MOST_CACHED:
+            return compute()
         return self.cache.entry("encodings", self.key(video), spans).stream(compute)

@@ -74,6 +74,10 @@ class Encoder(abc.ABC):
     def key(self, video: ExtractedClip) -> str:
         """A digest of all that shapes the clip's encodings, for the cache key of whatever is computed from them."""
 
+    def prior_weight(self, part: str) -> float:
+        """How much a part is worth beside the others before any label is seen. About 1 is usual."""
+        return 1.0
+
     def text_weights(self, phrases: Sequence[str]) -> dict[str, np.ndarray]:
         """By part, [phrases, dim] whose product with an encoding is each phrase's log-odds, up to a constant."""
         return {}

@@ -14,14 +14,24 @@ from evjax.records import Fit, Problem
 Method = Callable[[Problem, Settings], Fit]
 
 
+def _function(settings: Settings) -> Method:
+    return pkgutil.resolve_name(METHODS[settings.method]) if isinstance(settings.method, str) else settings.method
+
+
+def learns_from_windows(settings: Settings) -> bool:
+    """Whether the method takes a long video as many rows; see `Problem`."""
+    return getattr(_function(settings), "learns_from_windows", False)
+
+
 def fit(problem: Problem, settings: Settings) -> Fit:
     """Learns a classifier for every event by `settings.method`, which is a name or a function."""
-    chosen = settings.method
-    found = (pkgutil.resolve_name(METHODS[chosen]) if isinstance(chosen, str) else chosen)(problem, settings)
+    found = _function(settings)(problem, settings)
     events, videos = len(problem.labels), problem.distances.shape[1]
     shape = np.shape(found.classifier.coef) if isinstance(found, Fit) else ()
     if len(shape) != 3 or shape[1] not in (events, events + 1) or shape[2] > videos:
-        raise UserError(f"the method {name_of(chosen)} must return a Fit whose coef is [kernels, {events}, {videos}]")
+        raise UserError(
+            f"the method {name_of(settings.method)} must return a Fit whose coef is [kernels, {events}, {videos}]"
+        )
     return found
 
 

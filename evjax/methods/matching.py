@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evjax import ops
+from evjax.methods.moments import spaced_peaks
 
 
 def level_costs(costs: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -19,14 +20,16 @@ def level_costs(costs: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [np.mean(levels[volumes], 0) for volumes in sorted(levels)]
 
 
-def nearest(costs: Sequence[np.ndarray], count: int) -> list[tuple[int, float, tuple[int, ...], tuple[float, ...]]]:
-    """The `count` videos with the least mean cost over the levels, from costs as for `level_costs`.
+def nearest(
+    costs: Sequence[np.ndarray], spans: np.ndarray, count: int
+) -> list[tuple[int, float, tuple[int, ...], tuple[float, ...]]]:
+    """The `count` windows with the least mean cost over the levels whose `spans` do not overlap; see `level_costs`.
 
     Each has its index, its distance, the volume that each of the query's was matched to, and the cost of each match.
     """
     levels = level_costs(costs)
     distances = np.mean([ops.assignment_cost(cost) for cost in levels], 0)
-    rows = np.argsort(distances, kind="stable")[:count]
+    rows = np.array(spaced_peaks(spans, -distances, count))
     partners = np.asarray(ops.assignment(levels[-1][rows]).permutation)
     paid = np.take_along_axis(levels[-1][rows], partners[:, :, None], 2)[:, :, 0]
     matches = (map(tuple, each.tolist()) for each in (partners, paid))

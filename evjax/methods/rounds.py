@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -18,11 +19,19 @@ from evjax.records import BACKGROUND, Clip, Comparison, Fit, Problem, Round
 _ATTEMPTS = 100
 
 
+class StudyWindows(NamedTuple):
+    """The rows of a study whose long videos are many windows each. Each field is [rows]; see `Problem`."""
+
+    videos: np.ndarray
+    is_somewhere: np.ndarray
+    near_copies: np.ndarray
+
+
 @dataclass(frozen=True)
 class Study:
     """Labelled videos of both domains, with the distances between all of them."""
 
-    distances: np.ndarray  # [channels, videos, videos]
+    distances: np.ndarray  # [channels, rows, rows]. A row is a video, unless there are `windows`.
     channels: tuple[str, ...]
     events: tuple[str, ...]
     labels: np.ndarray  # [events, videos] of +-1.
@@ -30,36 +39,53 @@ class Study:
     groups: np.ndarray  # [videos] int.
     name_scores: np.ndarray | None = None  # As in `Problem`.
     clips: tuple[Clip, ...] = ()  # Empty if only the distances were given.
-    # The distances among the target's videos under vocabularies of their own, for a method that rejects the source.
-    target_distances: Callable[[], np.ndarray] | None = None
+    # The study of the target's videos under vocabularies of their own, for a method that rejects the source.
+    without_source: Callable[[], "Study"] | None = None
+    channel_priors: np.ndarray | None = None  # As in `Problem`.
+    windows: StudyWindows | None = None
 
     def only(self, channels: Sequence[str]) -> "Study":
         """The same study with some of its channels."""
-        chosen, alone = [self.channels.index(channel) for channel in channels], self.target_distances
+        chosen, alone = [self.channels.index(channel) for channel in channels], self.without_source
         return replace(
             self,
             distances=self.distances[chosen],
             channels=tuple(channels),
-            target_distances=alone and (lambda: alone()[chosen]),
+            without_source=alone and (lambda: alone().only(channels)),
+            channel_priors=None if self.channel_priors is None else self.channel_priors[chosen],
         )
+
+    def rows_of(self, videos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of these videos in turn, and for each its place in `videos`."""
+        if self.windows is None:
+            return videos, np.arange(len(videos))
+        places, rows = np.nonzero(videos[:, None] == self.windows.videos)
+        return rows, places
 
     def of_videos(self, videos: np.ndarray) -> "Study":
         """The same study with the videos of these indices."""
+        rows, places = self.rows_of(videos)
         return replace(
             self,
-            distances=self.distances[:, videos[:, None], videos],
+            distances=self.distances[:, rows[:, None], rows],
             labels=self.labels[:, videos],
             is_target=self.is_target[videos],
             groups=self.groups[videos],
-            name_scores=None if self.name_scores is None else self.name_scores[videos],
+            name_scores=None if self.name_scores is None else self.name_scores[rows],
             clips=self.clips and tuple(self.clips[video] for video in videos),
-            target_distances=None,
+            without_source=None,
+            windows=self.windows and StudyWindows(places, *(each[rows] for each in self.windows[1:])),
         )
 
 
 def label_matrix(labels: Sequence[Sequence[str]], events: Sequence[str]) -> np.ndarray:
     """[events, videos] of +-1, from each video's labels."""
     return np.array([[1 if event in given else -1 for given in labels] for event in events], np.float32)
+
+
+def are_mostly_windows(owners: np.ndarray) -> bool:
+    """Whether most rows share their video with another, given each one's video."""
+    return bool(len(owners) and np.mean(np.bincount(owners)[owners] > 1) > 0.8)
 
 
 def numbered(keys: Iterable[Hashable]) -> np.ndarray:
@@ -128,22 +154,34 @@ def run_round(study: Study, split: Round, config: ConfigDict | Settings) -> tupl
     """Learns as `train` does, and returns the test videos' scores [test, events]. Their labels are never seen."""
     settings = to_settings(config)
 
-    def problem_of(rows: np.ndarray) -> Problem:
-        used, known = study.of_videos(np.append(split.labelled[rows], split.test)), len(rows)
-        names = used.name_scores if settings.auto.names else None
-        return Problem(used.distances, used.labels[:, :known], used.is_target[:known], used.groups[:known], names)
+    (known, places), (tested, test_places) = study.rows_of(split.labelled), study.rows_of(split.test)
+    videos, windows = split.labelled[places], study.windows
 
-    fit = fit_in_shards(problem_of, study.labels[:, split.labelled], study.is_target[split.labelled], settings)
-    if fit.rejects_source and study.target_distances:
+    def problem_of(some: np.ndarray) -> Problem:
+        rows = np.append(known[some], tested)
+        return Problem(
+            study.distances[:, rows[:, None], rows],
+            *(study.labels[:, videos[some]], study.is_target[videos[some]], study.groups[videos[some]]),
+            study.name_scores[rows] if study.name_scores is not None and settings.auto.names else None,
+            study.channel_priors,
+            windows.near_copies[tested] if windows else study.groups[split.test],
+            places[some],
+            windows.is_somewhere[known[some]] if windows else None,
+            are_mostly_windows(test_places),
+        )
+
+    fit = fit_in_shards(problem_of, study.labels[:, videos], study.is_target[videos], settings)
+    if fit.rejects_source and study.without_source:
         target, rank = np.flatnonzero(study.is_target), study.is_target.cumsum() - 1
-        alone = replace(study.of_videos(target), distances=study.target_distances())
-        return run_round(alone, Round(rank[np.intersect1d(split.labelled, target)], rank[split.test]), settings)
+        alone = Round(rank[np.intersect1d(split.labelled, target)], rank[split.test])
+        return run_round(study.without_source(), alone, settings)
     for line in fit.warnings:
         log.warning("%s: %s", name_of(settings.method), line)
-    outputs = decision_values(fit.classifier, study.distances[:, split.test[:, None], np.concatenate(split)])
+    outputs = decision_values(fit.classifier, study.distances[:, tested[:, None], np.append(known, tested)])
     if study.name_scores is not None and fit.name_mixing is not None:
-        outputs += study.name_scores[split.test] @ fit.name_mixing
-    return event_scores(outputs, fit.classifier.link, len(study.labels)), fit
+        outputs += study.name_scores[tested] @ fit.name_mixing
+    scores = event_scores(outputs, fit.classifier.link, len(study.labels))
+    return np.maximum.reduceat(scores, np.flatnonzero(np.diff(test_places, prepend=-1))) if len(scores) else scores, fit
 
 
 def compare_variants(

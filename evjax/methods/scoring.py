@@ -40,7 +40,19 @@ def as_chances(scores: np.ndarray, link: str) -> np.ndarray:
     return special.expit(2 * scores) if link == "margin" else scores
 
 
+def class_scores(outputs: np.ndarray, link: str, events: int) -> np.ndarray:
+    """[videos, events + 1]: the events' scores, and last that of `background`, on the same scale."""
+    scores = event_scores(outputs, link, events)
+    if link == "softmax":
+        none = special.softmax(outputs.astype(float), -1)[:, events:].sum(1)
+    else:
+        none = -scores.max(1) if link == "margin" else np.prod(1 - scores, axis=1)
+    return np.column_stack([scores, none])
+
+
 def likeliest(scores: np.ndarray, link: str, knows_background: bool) -> np.ndarray:
-    """Each video's event, or one past the last for `background`, which only a model that saw examples can name."""
+    """Each video's event, or one past the last for `background`, if the model knows of that."""
     none = {"margin": 0, "sigmoid": 0.5, "softmax": 1 - scores.sum(1)}[link]
-    return np.where(knows_background & (scores.max(1) <= none), scores.shape[1], scores.argmax(1))
+    return np.where(
+        (knows_background or link == "softmax") & (scores.max(1) <= none), scores.shape[1], scores.argmax(1)
+    )

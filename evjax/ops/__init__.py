@@ -1,5 +1,8 @@
 """Arrays in, arrays out: pure functions that work under `jax.jit` and `jax.vmap`."""
 
+from evjax.ops.gaussian.kernel import GpHyperparameters, GpSample, learn_gp_hyperparameters
+from evjax.ops.gaussian.open_set import OpenSetFit, fit_open_set_gp
+from evjax.ops.gaussian.transfer import SourcePosterior, condition_on_source, estimate_transfer
 from evjax.ops.geometry.distances import chi2_distances, euclidean_distances
 from evjax.ops.geometry.pyramid import pyramid_distances
 from evjax.ops.geometry.set_pyramid import SetDistances, set_pyramid_distances
@@ -40,14 +43,18 @@ __all__ = [
     "Amkl",
     "Assignment",
     "Codebook",
+    "GpHyperparameters",
+    "GpSample",
     "Mixture",
     "MixtureFit",
+    "OpenSetFit",
     "Prelearned",
     "Projection",
     "Recovery",
     "SetDistances",
     "Sigmoid",
     "SoftDistance",
+    "SourcePosterior",
     "Svms",
     "Transport",
     "TransportPlan",
@@ -57,10 +64,12 @@ __all__ = [
     "average_precision",
     "bank_layout",
     "chi2_distances",
+    "condition_on_source",
     "constrained_low_rank",
     "domain_mismatch",
     "emd",
     "emd_plan",
+    "estimate_transfer",
     "euclidean_distances",
     "fisher_statistics",
     "fisher_vectors",
@@ -69,6 +78,7 @@ __all__ = [
     "fit_bank_svms",
     "fit_codebook",
     "fit_mixture",
+    "fit_open_set_gp",
     "fit_projection",
     "fit_ridge",
     "fit_sigmoid",
@@ -78,6 +88,7 @@ __all__ = [
     "kernel_scores",
     "kernel_values",
     "kernel_widths",
+    "learn_gp_hyperparameters",
     "merge_volumes",
     "nearest_word",
     "prelearn",

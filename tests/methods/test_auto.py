@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from evjax.methods.auto import label_beliefs
+from evjax.methods.auto.label_noise import label_beliefs
 from evjax.config.settings import Auto, Settings
 from evjax.methods.metrics import average_precisions
 from evjax.methods.rounds import Study, run_round

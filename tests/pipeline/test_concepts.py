@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import evjax
-from evjax.methods import moments as timeline
+from evjax.methods.concepts import timelines as timeline
 from evjax.records import Segment
 from tests.scenes import MOVES, scene, write_scenes
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import deque
+from typing import ClassVar
 
 import numpy as np
 
@@ -47,6 +48,8 @@ def _joined(pieces: list[Descriptors]) -> Descriptors | None:
 
 class MotionFeature(LocalFeature):
     settings: Motion
+    # Motion boundaries carry over best to new people and places. Heading matters only where direction defines an event.
+    prior_weights: ClassVar = {"mbh": 1.6, "hof": 1.0, "dynamics": 0.8, "hog": 0.6, "heading": 0.1}
     version = 2
 
     def extractor(self) -> "MotionExtractor":

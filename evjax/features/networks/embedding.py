@@ -57,7 +57,7 @@ class NetworkEncoder(PoolingEncoder):
     def __init__(
         self, name: str, settings: Embedding, vocabulary: Vocabulary, levels: tuple[int, ...], cache: Cache
     ) -> None:
-        super().__init__(name, settings, {}, levels, cache)
+        super().__init__(name, settings, {}, levels, cache, {})
         trained = {key: bytes(text).decode() for key, text in vocabulary.items()}
         revision = trained["revision"] if trained.get("location") == settings.model else ""
         self._network, self._reads_text = open_network(settings.model, revision), settings.reads_text

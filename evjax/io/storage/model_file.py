@@ -11,7 +11,7 @@ from evjax.errors import UserError
 from evjax.io.storage.archive import DAMAGE, Archive, ArchiveWriter
 from evjax.io.storage.atomic import replacing
 from evjax.io.storage.outputs import OutputKind, check_output
-from evjax.records import Classifier, Concepts, FitDetails, Model, Scorer, SkippedVideo, TrainingVideo
+from evjax.records import Classifier, Concepts, FitDetails, Model, Scorer, SkippedVideo, TrainingVideo, Windowing
 
 FORMAT = "evjax-model"
 FORMAT_VERSION = 3
@@ -70,6 +70,7 @@ def save(model: Model, path: str | Path) -> None:
             "details": store("details", model.details.arrays()),
             "warnings": model.warnings,
             "skipped": model.skipped,
+            "windowing": model.windowing,
         }
         writer.add_header(header)
 
@@ -139,4 +140,5 @@ def _read(archive: Archive, path: str | Path) -> Model:
         details=FitDetails(**arrays(header["details"])),
         warnings=tuple(header["warnings"]),
         skipped=tuple(map(SkippedVideo._make, header["skipped"])),
+        windowing=header.get("windowing") and Windowing(*header["windowing"]),
     )

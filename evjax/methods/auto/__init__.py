@@ -1,131 +1,225 @@
-"""`auto`: A-MKL's prelearned classifier plus a correction, with every weight learned from held-out evidence.
+"""`auto`: a Gaussian process on the source, the labelled target videos and the unlabelled ones.
 
-Squared loss takes the place of the hinge, because it gives held-out outputs and the labels' likelihood in closed form.
+It keeps the form of A-MKL, a prelearned classifier plus a correction. Squared loss takes the place of the hinge, as
+it gives held-out scores and the labels' likelihood in closed form. The mathematics is in `evjax.ops.gaussian`.
 """
 
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
 import numpy as np
 
-from evjax.config.settings import Settings
-from evjax.methods.auto import naming, ridge, source, target
-from evjax.methods.auto.kernel import mixed_kernel
+from evjax import ops
+from evjax.config.settings import Auto, Settings
+from evjax.methods.auto import naming, ridge
+from evjax.methods.auto.kernel import ChannelKernels
+from evjax.methods.auto.label_noise import class_targets, held_out_scores, true_classes, with_label_noise
+from evjax.methods.auto.localizing import locate_events
+from evjax.methods.auto.quality import estimate_quality
+from evjax.methods.padding import pad
 from evjax.records import Classifier, Fit, FitDetails, Problem
 
-_FEWEST_UNLABELLED = 10  # From fewer, guesses cannot be centred.
-_SOURCE_SAY = 20  # On the names' weight, a source that transfers fully counts as this many target videos.
-_SOLE_TEACHER = 0.8  # The least transfer when the source has a class that the target lacks.
+_PILES = {"open": -1, "infer": 0, "closed": 1}
+_SOLE_TEACHER = 0.8  # The least transfer for a class that only the source has.
+_LEAST_NOISE = 0.05
 _USELESS_TRANSFER = 0.1
-_AUDIT_ROUNDS = 4
+_SOURCE_SAY = 20  # On the names' weight, a source that transfers fully counts as this many target videos.
+_MOST_FOR_TRANSFER = 256  # Labelled target videos.
 
 
-def _classes(problem: Problem) -> tuple[np.ndarray, bool]:
-    """[labelled, classes] of 0 and 1, and whether they exclude each other. If so, `background` is a last class."""
-    y = (problem.labels.T > 0).astype(np.float32)
-    exclusive = bool(y.sum(1).max() <= 1)
-    return np.column_stack([y, 1 - y.sum(1)]) if exclusive and not y.any(1).all() else y, exclusive
+class _Prior(NamedTuple):
+    """The target's Gaussian process before its own labels are seen."""
 
-
-def _name_scores(problem: Problem, classes: int, exclusive: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The names' scores [videos, classes] at unit spread, and the matrix [events, classes] that made them."""
-    events, videos = len(problem.labels), problem.distances.shape[1]
-    if problem.name_scores is None:
-        return np.zeros((videos, classes), np.float32), np.zeros((events, classes), np.float32)
-    mixing = np.eye(events, classes) - (exclusive / classes)  # Among exclusive classes, only differences count.
-    mixing /= ridge.score_std(problem.name_scores @ mixing)
-    return (problem.name_scores @ mixing).astype(np.float32), mixing
+    mean: np.ndarray  # [target, classes]
+    covariance: np.ndarray  # [target, target]
+    transfer: float = 0.0
+    source_coef: np.ndarray | None = None  # [source, classes]: gives `mean`.
+    projection: np.ndarray | None = None  # [source, target]: takes coefficients on the target off the source.
+    name_evidence: np.ndarray | float = 0.0
 
 
 def auto(problem: Problem, settings: Settings) -> Fit:
-    options, (y, exclusive) = settings.auto, _classes(problem)
-    mixed = mixed_kernel(problem, y, options.weigh_features)
-    kernel, (labelled, classes) = mixed.kernel, y.shape
-    source_rows = np.flatnonzero(~problem.is_target)
-    target_rows = np.concatenate([np.flatnonzero(problem.is_target), np.arange(labelled, len(kernel))])
-    known = y[problem.is_target]
-    targets = known - known.mean(0)
-    names, mixing = _name_scores(problem, classes, exclusive)
-    name_offset, across = names[target_rows].mean(0), kernel[np.ix_(source_rows, target_rows)]
+    """Learns every event. In a long video that is labelled as a whole, it first finds where the event is."""
+    if problem.is_somewhere is None or not problem.is_somewhere.any():
+        return _fit(problem, settings.auto)
+    kernels = ChannelKernels(problem)
+    shown = locate_events(problem, kernels.mix(kernels.prior_weights).kernel)
+    # A target video's other windows become unlabelled. A source video's are dropped, being of another domain.
+    is_labelled, total = shown.any(0) | ~problem.is_somewhere, problem.distances.shape[1]
+    rows = np.r_[
+        np.flatnonzero(is_labelled), np.flatnonzero(~is_labelled & problem.is_target), len(is_labelled) : total
+    ]
+    located = replace(problem, labels=np.where(shown, 1, -1).astype(np.float32))
+    are_windows = problem.are_windows or 2 * (total - len(is_labelled)) < len(rows) - is_labelled.sum()
+    fit = _fit(replace(located.of_rows(rows, labelled=int(is_labelled.sum())), are_windows=are_windows), settings.auto)
+    coef = np.zeros((*fit.classifier.coef.shape[:2], total), np.float32)
+    coef[:, :, rows] = fit.classifier.coef
+    return replace(fit, classifier=replace(fit.classifier, coef=coef))
 
-    source_coef, reach, familiarity = np.zeros((0, classes)), across, 0.0
-    if len(source_rows):
-        among, given, groups = kernel[np.ix_(source_rows, source_rows)], y[source_rows], problem.groups[source_rows]
-        source_names = names[source_rows] - names[source_rows].mean(0)
-        source_fit = source.fit_source(among, given, source_names, groups)
-        is_skilled = ridge.skill(source_fit.held_out, given - given.mean(0)) > 0
-        if exclusive and options.clean_labels:
-            source_fit = source.fit_source(
-                among, source.true_classes(given, source_fit.held_out, groups), source_names, groups
-            )
-        solved = ridge.solve(source_fit.noisy_kernel, np.hstack([source_fit.residuals, across]))
-        source_coef, reach = np.split(solved, [classes], axis=1)
-        at_home = ridge.score_std(source_fit.held_out - source_fit.name_weight * source_names)
-        familiarity = is_skilled * ridge.score_std(across.T @ source_coef) / at_home
-    setting = target.Setting(
-        kernel[np.ix_(target_rows, target_rows)],
-        across.T @ source_coef,
-        across.T @ reach,
-        names[target_rows] - name_offset,
+
+auto.learns_from_windows = True  # type: ignore[attr-defined]
+
+
+def _fit(problem: Problem, options: Auto) -> Fit:
+    labels, exclusive = class_targets(problem)
+    events, labelled, total = len(problem.labels), len(labels), problem.distances.shape[1]
+    source, known, unlabelled = (
+        np.flatnonzero(~problem.is_target),
+        np.flatnonzero(problem.is_target),
+        np.r_[labelled:total],
     )
-    noise, transfer = target.label_noise(setting, targets), 0.0
-    if len(source_rows):
-        transfer = (
-            target.transfer(setting, targets, noise, familiarity, source_fit.name_weight)
-            if options.weigh_source
-            else 1.0
+    target, y, groups = (
+        np.append(known, unlabelled),
+        np.pad(labels, ((0, total - labelled), (0, 0))),
+        _fold_groups(problem),
+    )
+    outputs = max(labels.any(0).sum() - exclusive, 1)
+
+    kernels = ChannelKernels(problem)
+    learned = kernels.learn((source, known, unlabelled), y, groups, outputs)
+    weights = np.asarray(
+        learned.weights if options.weigh_features else np.full_like(learned.weights, 1 / len(learned.weights))
+    )
+    mixed, noise = kernels.mix(weights, float(learned.width)), float(learned.noise)
+    names, mixing = naming.standard_names(problem, labels, exclusive)
+    prior = _Prior(np.zeros((len(target), y.shape[1]), np.float32), mixed.kernel[np.ix_(target, target)] + 1)
+    if len(source):
+        prior = _source_prior(
+            prior, mixed.kernel, (source, target, len(known)), y, names, groups, learned, exclusive, options
         )
-        if (y[source_rows].any(0) & ~known.any(0)).any():
-            transfer = max(transfer, _SOLE_TEACHER)
-    name_weight = 0.0
+    name_offset, name_weight = names[target].mean(0), 0.0
     if problem.name_scores is not None:
-        plain, named = (target.held_out(*setting.prior(transfer, weight), targets, noise) for weight in (0, 1))
-        evidence = naming.name_evidence(plain, named - plain, targets, len(known))
-        if len(source_rows):
-            evidence += _SOURCE_SAY * transfer * source_fit.name_evidence
-        name_weight = naming.name_weight(evidence)
+        name_weight = _name_weight(prior, names[target] - name_offset, y[known], groups[known], noise)
+    mean = (prior.mean + name_weight * (names[target] - name_offset)).astype(np.float32)
 
-    mean, covariance = setting.prior(transfer, name_weight)
-    guess = options.self_train and len(target_rows) - len(known) >= _FEWEST_UNLABELLED
-    coef = np.zeros((len(kernel), classes))
-    coef[target_rows] = target.correction(mean, covariance, targets, noise, exclusive, guess)
-    coef[source_rows] = transfer * source_coef - transfer**2 * reach @ coef[target_rows]
+    is_labelled = np.arange(len(target)) < len(known)
+    rows = pad(y[target].T).T, pad(groups[target].astype(np.int32) + 1), pad(is_labelled), pad(~is_labelled)
+    choices = (
+        np.float32(noise),
+        np.int32(_PILES[options.pile]),
+        np.bool_(options.self_train),
+        np.bool_(problem.are_windows),
+    )
+    fit = jax.device_get(
+        ops.fit_open_set_gp(pad(mean.T).T, pad(prior.covariance, 2), *rows, *choices, exclusive=exclusive)
+    )
+    coef = np.zeros_like(y)
+    coef[target] = fit.coef[: len(target)]
+    if prior.source_coef is not None:
+        coef[source] = prior.source_coef - prior.projection @ coef[target]
 
-    rates = (known.sum(0) + 0.5) / (len(known) + 1)
-    offsets = np.zeros(classes) if exclusive else np.log(rates / (1 - rates))
-    unseen = target.held_out(mean, covariance, targets, noise)
-    typical = (mean + covariance @ coef[target_rows])[len(known) :] if guess else unseen
-    gain = target.sharpness(unseen, known, offsets, exclusive) / ridge.score_std(typical)
+    has_background = not exclusive or labels[:, -1].any() or options.pile != "closed"
+    kept = slice(None if has_background else events)
     classifier = Classifier(
         channel=np.arange(len(mixed.gamma), dtype=np.int32),
         family=mixed.family,
         gamma=mixed.gamma,
-        coef=(gain * mixed.factors[:, None, None] * coef.T).astype(np.float32),
-        bias=(gain * (coef[target_rows].sum(0) - name_weight * name_offset) + offsets).astype(np.float32),
+        coef=(mixed.factors[:, None, None] * (fit.gain * coef).T[kept]).astype(np.float32),
+        bias=(fit.gain * (coef[target].sum(0) - name_weight * name_offset) + fit.offset)[kept].astype(np.float32),
         link="softmax" if exclusive else "sigmoid",
     )
-    details = FitDetails(channel_weights=mixed.weights, transfer=np.array(transfer), name_weight=np.array(name_weight))
-    return Fit(
-        classifier, (), details, gain * name_weight * mixing, bool(len(source_rows) and transfer < _USELESS_TRANSFER)
+    details = FitDetails(
+        channel_weights=weights,
+        transfer=np.array(prior.transfer),
+        name_weight=np.array(name_weight),
+        pile=np.array([fit.state, fit.coverage], np.float32) if len(unlabelled) else None,
+        quality=_quality(
+            *(fit, y[target, :events] > 0, groups[target], is_labelled, abs(prior.mean[:, :events]).sum(0) > 0),
+            *(exclusive, options.pile == "closed" or bool(fit.state > 0)),
+        ),
+    )
+    is_sole_teacher = (y[source].any(0) & ~y[known].any(0)).any()
+    rejects_source = bool(len(source) and prior.transfer < _USELESS_TRANSFER and not is_sole_teacher)
+    return Fit(classifier, (), details, (fit.gain * name_weight * mixing)[:, kept], rejects_source)
+
+
+def _fold_groups(problem: Problem) -> np.ndarray:
+    """What is held out together, for every row: a group or, if one group holds all of an event's examples, a clip."""
+    groups, shown = problem.groups.copy(), (problem.labels > 0) & problem.is_target
+    if any(len(set(groups[has])) == 1 < has.sum() for has in shown):
+        clips = np.arange(len(groups)) if problem.videos is None else problem.videos
+        groups[problem.is_target] = groups.max() + 1 + clips[problem.is_target]
+    count = problem.distances.shape[1] - len(groups)
+    unlabelled = np.arange(count) if problem.unlabelled_groups is None else problem.unlabelled_groups
+    return np.append(groups, groups.max() + 1 + unlabelled)
+
+
+def _source_prior(
+    alone: _Prior,
+    kernel: np.ndarray,
+    rows: tuple[np.ndarray, np.ndarray, int],
+    y: np.ndarray,
+    names: np.ndarray,
+    groups: np.ndarray,
+    learned: ops.GpHyperparameters,
+    exclusive: bool,
+    options: Auto,
+) -> _Prior:
+    """`rows` are those of the source, those of the target, and how many of the latter are labelled."""
+    source, target, known = rows
+    given, groups, names = y[source], groups[source], names[source] - names[source].mean(0)
+    noise = float(learned.source_noise)  # Most is shared by a group, whose labels are usually all right or all wrong.
+    noisy = with_label_noise(kernel[np.ix_(source, source)], groups, _LEAST_NOISE + noise / 3, noise)
+    held_out, name_weight, name_evidence = held_out_scores(noisy, given, names, groups)
+    is_skilled = ridge.skill(held_out[:, given.any(0)], (given - given.mean(0))[:, given.any(0)]) > 0
+    cleaned = true_classes(given, held_out, groups) if exclusive and options.clean_labels else given
+    residuals = (cleaned - cleaned.mean(0) - name_weight * names).astype(np.float32)
+    padded = ridge.padded(noisy), pad(kernel[np.ix_(source, target)], 2), pad(residuals.T).T
+    coef, projection, mean, explained = jax.device_get(ops.condition_on_source(*padded))
+    mean, explained = mean[: len(target)], explained[: len(target), : len(target)]
+
+    transfer = 1.0
+    if options.weigh_source:
+        familiarity = is_skilled * ridge.score_std(mean) / ridge.score_std(held_out - name_weight * names)
+        some = np.arange(known)[:: -(-known // _MOST_FOR_TRANSFER)]
+        squares = (pad(each[np.ix_(some, some)], 2) for each in (alone.covariance - 1, explained))
+        columns = (pad(each.T).T for each in (mean[some], y[target[some]] - y[target[some]].mean(0)))
+        outputs = max(y[target].any(0).sum() - exclusive, 1)
+        scalars = map(np.float32, (learned.noise, outputs, familiarity))
+        transfer = float(ops.estimate_transfer(*squares, *columns, pad(np.ones(len(some), bool)), *scalars))
+    # The target's labels say nothing of a class that they lack, and that class says nothing of the others.
+    by_class = np.where(given.any(0) & ~y[target].any(0), max(transfer, _SOLE_TEACHER), transfer).astype(np.float32)
+    return _Prior(
+        by_class * mean,
+        alone.covariance - np.float32(transfer**2) * explained,
+        transfer,
+        by_class * coef[: len(source)],
+        np.float32(transfer**2) * projection[: len(source), : len(target)],
+        _SOURCE_SAY * transfer * name_evidence,
     )
 
 
-def label_beliefs(problem: Problem) -> np.ndarray:
-    """[labelled, events + 1]: how likely each event, and none, is for each video, in the light of all the others."""
-    y, exclusive = _classes(problem)
-    n, events = len(y), len(problem.labels)
-    kernel, names = (
-        mixed_kernel(problem, y, weigh=True).kernel[:n, :n],
-        _name_scores(problem, y.shape[1], exclusive)[0][:n],
-    )
-    beliefs = y
-    for _ in range(_AUDIT_ROUNDS):
-        scores = source.fit_source(kernel, beliefs, names - names.mean(0), problem.groups, noises=(0.3,)).held_out
-        if exclusive:
-            beliefs = source.true_classes(y, scores, problem.groups)
-        else:
-            pairs = (
-                (np.column_stack([has, 1 - has]), np.column_stack([score, -score]))
-                for has, score in zip(y.T, scores.T, strict=True)
-            )
-            beliefs = np.column_stack([source.true_classes(*pair, problem.groups)[:, 0] for pair in pairs])
-        beliefs[problem.is_target] = y[problem.is_target]
-    none = 1 - beliefs[:, :events].sum(1) if exclusive else np.prod(1 - beliefs, axis=1)
-    return np.column_stack([beliefs[:, :events], none.clip(0)]).astype(np.float32)
+def _name_weight(prior: _Prior, names: np.ndarray, y: np.ndarray, groups: np.ndarray, noise: float) -> float:
+    """The weight of the names that best fits the held-out labels of both domains."""
+    n = len(y)
+    targets, noisy = y - y.mean(0), prior.covariance[:n, :n] + noise * np.eye(n)
+    errors = np.hstack([targets - prior.mean[:n], names[:n]])
+    # Leaving a video out makes its class rarer, which the bias would hold against it. The last term undoes that.
+    predicted = ridge.held_out(noisy, errors, groups) + (errors - errors.mean(0)) / max(n - 1, 1)
+    from_labels, from_names = np.split(predicted, 2, axis=1)
+    evidence = naming.name_evidence(prior.mean[:n] + from_labels, names[:n] - from_names, targets, n)
+    return naming.name_weight(evidence + prior.name_evidence)
+
+
+def _quality(
+    fit: ops.OpenSetFit,
+    shown: np.ndarray,
+    groups: np.ndarray,
+    is_labelled: np.ndarray,
+    has_source: np.ndarray,
+    exclusive: bool,
+    is_closed: bool,
+) -> np.ndarray:
+    """The expected average precision of each event; see `estimate_quality`."""
+    events, logits = shown.shape[1], np.asarray(fit.held_out)[: len(shown)]
+    examples = shown & (np.array([len(set(groups[has])) > 1 for has in shown.T]) | has_source)
+    ordinary = np.broadcast_to(~is_labelled[:, None], shown.shape)
+    if fit.is_thresholded:
+        return estimate_quality(logits[:, :events], examples, ordinary, (logits[~is_labelled, :events] > 0).mean(0) / 2)
+    among = logits - (logits[:, np.asarray(fit.gain) > 0].mean(1, keepdims=True) if exclusive else 0)
+    quality = estimate_quality(among[:, :events], examples, is_labelled[:, None] & ~shown, shown[is_labelled].mean(0))
+    if not is_closed and ordinary.sum() > 10 * events:  # The range then reaches down to what rare events would give.
+        rare = estimate_quality(logits[:, :events], examples, ordinary, np.zeros(events))
+        quality[:, 1] = np.fmin(quality[:, 1], rare[:, 0])
+    return quality

@@ -1,29 +1,24 @@
-"""One kernel for each channel, mixed by how well each predicts labels that it has not seen."""
+"""One kernel for each channel, mixed with the weights and the width that make the labels likeliest."""
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from evjax import ops
 from evjax.methods.auto import ridge
-from evjax.methods.auto.source import with_noise
 from evjax.methods.padding import pad
-from evjax.ops.learning.kernels import gaussian, laplacian
 from evjax.records import Problem
 
-_WIDTH = 1.5  # The exponent of either kernel at the root-mean-square distance.
 _PROBES = 128  # Videos on which a distance is tested for being Euclidean.
-_JUDGES = 512  # Source videos on which channels are compared.
-_TRIAL_NOISE = 0.3
-# How far evidence moves a weight from equal. The target's few labels say little, so they count for little.
-_SKILL_FLOOR, _ALIGNMENT = 0.15, 2.0
+_LABELLED, _UNLABELLED = 256, 64  # The most videos of one domain that the hyperparameters are learned from.
+_GAUSSIAN, _LAPLACIAN = 0, 1  # Indices into `ops.KERNEL_FAMILIES`.
 
 
-class Mixed(NamedTuple):
-    kernel: np.ndarray  # [videos, videos], positive semi-definite.
+class MixedKernel(NamedTuple):
+    kernel: np.ndarray  # [videos, videos], positive definite, and with a variance of 1 among the videos.
     family: np.ndarray  # [channels]
     gamma: np.ndarray  # [channels]
-    weights: np.ndarray  # [channels], which sum to 1.
     factors: np.ndarray  # [channels]: of each plain kernel in the mixture.
 
 
@@ -35,41 +30,54 @@ def _is_euclidean(distances: np.ndarray) -> bool:
     return bool(values[0] > -1e-3 * values[-1])
 
 
-def _merit(kernel: np.ndarray, problem: Problem, y: np.ndarray) -> float:
-    source, target_rows = np.flatnonzero(~problem.is_target), np.flatnonzero(problem.is_target)
-    skill = 0.0
-    if len(judges := source[:: max(-(-len(source) // _JUDGES), 1)]):
-        groups, targets = problem.groups[judges], y[judges] - y[judges].mean(0)
-        noisy = with_noise(kernel[np.ix_(judges, judges)], groups, _TRIAL_NOISE)
-        skill = ridge.skill(ridge.held_out(noisy, targets, groups), targets)
-    near, targets = kernel[np.ix_(target_rows, target_rows)], y[target_rows] - y[target_rows].mean(0)
-    apart = problem.groups[target_rows, None] != problem.groups[target_rows]
-    alignment = ridge.correlation(
-        (near - near.mean(0) - near.mean(1, keepdims=True))[apart], (targets @ targets.T)[apart]
-    )
-    return (skill + _SKILL_FLOOR) ** 2 * float(np.exp(_ALIGNMENT * alignment))
+class ChannelKernels:
+    """Each channel's kernel at width 1: Gaussian if its distance is Euclidean, and otherwise Laplacian."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._distances = problem.distances
+        self._is_euclidean = np.array(list(map(_is_euclidean, problem.distances)))
+        self._mean_squares = np.array([float(np.mean(each**2)) or 1.0 for each in problem.distances])
+        given = problem.channel_priors
+        self.prior_weights = np.ones(len(problem.distances), np.float32) if given is None else given.astype(np.float32)
+
+    def _exponents(self, rows: np.ndarray) -> np.ndarray:
+        squares = self._distances[:, rows[:, None], rows] ** 2 / self._mean_squares[:, None, None]
+        return np.where(self._is_euclidean[:, None, None], squares, np.sqrt(squares)).astype(np.float32)
+
+    def learn(
+        self, rows: tuple[np.ndarray, np.ndarray, np.ndarray], y: np.ndarray, groups: np.ndarray, outputs: float
+    ) -> ops.GpHyperparameters:
+        """`rows` are those of the source, the labelled target and the unlabelled videos; `y` is [videos, classes]."""
+
+        def sample(labelled: np.ndarray, unlabelled: np.ndarray) -> ops.GpSample:
+            # Videos of one group and label are near copies, and would reward a channel for telling the scene.
+            labelled = labelled[
+                np.sort(np.unique(np.column_stack([groups, y])[labelled], axis=0, return_index=True)[1])
+            ]
+            unlabelled, labelled = _evenly(unlabelled, _UNLABELLED), _evenly(labelled, _LABELLED)
+            chosen = np.append(unlabelled, labelled)
+            is_labelled = np.arange(len(chosen)) >= len(unlabelled)
+            arrays = pad(y[chosen].T).T, pad(is_labelled), pad(~is_labelled)
+            return ops.GpSample(pad(self._exponents(chosen), 2), *arrays)  # type: ignore[arg-type]
+
+        source, target, unlabelled = rows
+        samples = sample(target, unlabelled), sample(source, source[:0]) if len(source) else None
+        return jax.device_get(ops.learn_gp_hyperparameters(*samples, self.prior_weights, np.float32(outputs)))
+
+    def mix(self, weights: np.ndarray, width: float = 1.0) -> MixedKernel:
+        videos = self._distances.shape[1]
+        family = np.where(self._is_euclidean, _GAUSSIAN, _LAPLACIAN).astype(np.int32)
+        gamma = (np.where(self._is_euclidean, width, width**2) / self._mean_squares).astype(np.float32)
+        total, factors = np.zeros((videos, videos), np.float32), np.asarray(weights / np.sum(weights), np.float32)
+        for channel, distances in enumerate(self._distances):
+            kernel = np.asarray(ops.kernel_values(pad(distances, 2), family[channel], gamma[channel]))[:videos, :videos]
+            factors[channel] /= max(1 - float(kernel.mean()), 1e-3)
+            total += factors[channel] * kernel
+        return MixedKernel(_made_definite(total), family, gamma, factors)
 
 
-def mixed_kernel(problem: Problem, y: np.ndarray, weigh: bool) -> Mixed:
-    """`y` is [labelled, classes] of 0 and 1."""
-    labelled, videos = len(y), problem.distances.shape[1]
-    total, rows = np.zeros((videos, videos), np.float32), []
-    for distances in problem.distances:
-        mean_square = float(np.mean(distances[:labelled, :labelled] ** 2)) or 1.0
-        family, gamma = (
-            (gaussian, _WIDTH / mean_square) if _is_euclidean(distances) else (laplacian, _WIDTH**2 / mean_square)
-        )
-        index = ops.KERNEL_FAMILIES.index(family)
-        kernel = np.asarray(ops.kernel_values(pad(distances, 2), index, gamma))[:videos, :videos]
-        scale = 1 / max(1 - float(kernel[:labelled, :labelled].mean()), 1e-3)  # Gives the videos a variance of 1.
-        merit = _merit(scale * kernel, problem, y) if weigh and len(problem.distances) > 1 else 1.0
-        total += merit * scale * kernel
-        rows.append((index, gamma, merit, merit * scale))
-    families, gammas, merits, factors = np.array(rows).T
-    kernel = _made_definite(total / np.float32(merits.sum()))
-    return Mixed(
-        kernel, families.astype(np.int32), gammas.astype(np.float32), merits / merits.sum(), factors / merits.sum()
-    )
+def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).permutation(rows)[:most])
 
 
 def _made_definite(kernel: np.ndarray) -> np.ndarray:

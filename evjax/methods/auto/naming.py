@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from evjax.methods.auto import ridge
+from evjax.records import Problem
 
 _WEIGHTS = np.array([0, *np.geomspace(0.005, 0.5, 15)])
 _SCEPTICISM = 5.0  # The log-odds, beforehand, of no weight against any one other.
@@ -22,3 +23,15 @@ def name_evidence(held_out: np.ndarray, novel: np.ndarray, targets: np.ndarray, 
 def name_weight(evidence: np.ndarray) -> float:
     """The median weight, which a thin chance of a large one does not move."""
     return float(_WEIGHTS[np.searchsorted(softmax(evidence + _SCEPTICISM * (_WEIGHTS == 0)).cumsum(), 0.5)])
+
+
+def standard_names(problem: Problem, y: np.ndarray, exclusive: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The names' scores [videos, classes] at unit spread, and the matrix [events, classes] that made them."""
+    events, videos, classes = len(problem.labels), problem.distances.shape[1], y.shape[1]
+    if problem.name_scores is None:
+        return np.zeros((videos, classes), np.float32), np.zeros((events, classes), np.float32)
+    used = (np.arange(classes) < events) | y.any(0)
+    # Among exclusive classes, only differences count.
+    mixing = (np.eye(events, classes) - (exclusive and used.sum() > 1) / used.sum()) * used
+    mixing /= ridge.score_std(problem.name_scores @ mixing)
+    return (problem.name_scores @ mixing).astype(np.float32), mixing

@@ -6,11 +6,12 @@ from evjax import ops
 from evjax.methods.padding import pad
 
 
-def _padded(kernel: np.ndarray) -> np.ndarray:
-    padded = pad(kernel.astype(np.float32, copy=False), 2)
-    spare = np.arange(len(kernel), len(padded))
-    padded[spare, spare] = 1
-    return padded
+def padded(kernel: np.ndarray) -> np.ndarray:
+    """Pads a kernel with rows that are independent of the rest."""
+    larger = pad(kernel.astype(np.float32, copy=False), 2)
+    spare = np.arange(len(kernel), len(larger))
+    larger[spare, spare] = 1
+    return larger
 
 
 def _columns(targets: np.ndarray) -> np.ndarray:
@@ -18,11 +19,11 @@ def _columns(targets: np.ndarray) -> np.ndarray:
 
 
 def solve(kernel: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return np.asarray(ops.fit_ridge(_padded(kernel), _columns(targets)))[: len(targets), : targets.shape[1]]
+    return np.asarray(ops.fit_ridge(padded(kernel), _columns(targets)))[: len(targets), : targets.shape[1]]
 
 
 def held_out(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    outputs = ops.held_out_ridge(_padded(kernel), _columns(targets), pad(groups.astype(np.int32) + 1))
+    outputs = ops.held_out_ridge(padded(kernel), _columns(targets), pad(groups.astype(np.int32) + 1))
     return np.asarray(outputs)[: len(targets), : targets.shape[1]]
 
 

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from evjax.config.checking import method_variants
 from evjax.config.settings import Settings
 from evjax.errors import UserError
-from evjax.methods.fitting import Method
+from evjax.methods.fitting import Method, learns_from_windows
 from evjax.methods.rounds import Study, compare_variants, draw_rounds, label_matrix, numbered, split_target
 from evjax.pipeline.execution.progress import progress
 from evjax.pipeline.execution.runtime import RunOptions, Runtime
@@ -64,11 +64,13 @@ def compare(
         chosen = method_variants(settings, methods or ([settings.method] if len(configs) > 1 else None))
         used = [each.method for each in chosen.values()]
         opening.report_idle_settings(settings, used, read(settings.ready.files), comparison=True)
-        study, warnings = make_study(read(settings.ready.files), settings, runtime)
+        by_unit = {learns_from_windows(variant): variant for variant in chosen.values()}  # Windows, or whole clips.
+        made = {unit: make_study(read(settings.ready.files), each, runtime) for unit, each in by_unit.items()}
         for method, variant in chosen.items():
+            study, warnings = made[learns_from_windows(variant)]
             label = method if len(configs) == 1 else name if len(chosen) == 1 else f"{name}: {method}"
             studies[label], variants[label] = study, variant
-    if any(each.clips != study.clips for each in studies.values()):
+    if any(len(each.clips) != len(study.clips) for each in studies.values()):
         raise UserError("some videos can be read with only some of these configs; take them out of the source")
     splits = draw_rounds(study, shots, rounds, first.seed)
     comparison = compare_variants(studies, splits, variants, lambda runs: progress(runs, len(runs), "Comparing"))

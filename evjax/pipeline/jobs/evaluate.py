@@ -1,21 +1,30 @@
 """A model and labelled videos to metrics and a report."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Unpack
 
 from evjax.errors import UserError, and_more, log, near_match
 from evjax.io.paths import normal_form
 from evjax.methods.metrics import measure
+from evjax.methods.moments import measure_moments
 from evjax.pipeline.outputs import kinds, tables
 from evjax.pipeline.outputs.evaluation_page import evaluation_page
 from evjax.pipeline.stages.corpus import group_numbers
 from evjax.pipeline.stages.identity import IdentifiedClip
 from evjax.pipeline.stages.inference import predict_stream
-from evjax.pipeline.stages.opening import Location, ModelOptions, check_labelled, events_of, open_model_job, within
+from evjax.pipeline.stages.opening import (
+    Location,
+    ModelJob,
+    ModelOptions,
+    check_labelled,
+    events_of,
+    open_model_job,
+    within,
+)
 from evjax.pipeline.stages.reading import ReadProblems, identify_set, try_opening
-from evjax.records import BACKGROUND, Evaluation, Model, Predictions, VideoSet
+from evjax.records import BACKGROUND, Evaluation, Model, MomentMetrics, Prediction, Predictions, Segment, VideoSet
 
 
 def evaluate(
@@ -42,12 +51,13 @@ def evaluate(
     try_opening(clips, job.runtime, problems)
     problems.refuse()
     overlap, measured = _overlap(model, tests, clips)
-    has_timelines = bool(job.outputs and model.concepts and model.concepts.detectors)
+    has_timelines = bool(job.outputs and (model.windowing or (model.concepts and model.concepts.detectors)))
     predictions = list(predict_stream(job, clips, len(clips), problems, timelines=has_timelines))
     problems.refuse()
     counted = [predictions[row] for row in measured]
     evaluation = measure(Predictions.of(counted), group_numbers([clips[row] for row in measured]))
     evaluation = replace(evaluation, predictions=Predictions.of(predictions), overlap=overlap, measured=tuple(measured))
+    evaluation = replace(evaluation, moments=_measure_moments(job, counted))
     if job.outputs:
         job.outputs.write(
             tables.evaluation_metrics(evaluation),
@@ -55,6 +65,23 @@ def evaluate(
             evaluation_page(evaluation, counted, model, tests.name, note, job.runtime),
         )
     return evaluation
+
+
+def _measure_moments(job: ModelJob, predictions: Sequence[Prediction]) -> MomentMetrics | None:
+    """Scans the files whose events are all given as spans, and those of background. None if there are no spans."""
+    truth: dict[Hashable, list[Segment]] = {}
+    files, vague = {}, set()
+    for clip, seconds in ((each.clip, each.duration) for each in predictions):
+        events = [label for label in clip.labels if label != BACKGROUND]
+        vague |= {clip.key} if events and not clip.is_span else set()
+        truth.setdefault(clip.key, []).extend(Segment(clip.start, clip.start + seconds, event, 1) for event in events)
+    for clip in job.sets[0].clips:
+        if clip.key in truth and clip.key not in vague:
+            files[clip.key] = replace(clip, start=0.0, end=None)
+    if job.model.concepts or not any(truth[key] for key in files):
+        return None
+    scanned = predict_stream(job, files.values(), len(files), ReadProblems(), timelines=True)
+    return measure_moments({each.clip.key: each.timeline for each in scanned}, {key: truth[key] for key in files})
 
 
 def _check_events(model: Model, tests: VideoSet) -> None:

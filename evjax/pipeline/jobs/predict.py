@@ -53,20 +53,18 @@ def predict_each(
         if not (videos.clips[0].has_video or videos.clips[0].feature_rate):
             raise UserError(f"{videos.name}: a timeline needs videos, or ready features with a time axis")
     table, highlights = tables.PredictionTable.of(job.model, job.sets), PredictionReport(job.model)
-    asked = (out, table.header, table.rows), (timeline_file, tables.TIMELINE_HEADER, tables.timeline_rows)
     clips = itertools.chain.from_iterable(videos.clips for videos in job.sets)
-    count = sum(len(videos.clips) for videos in job.sets)
+    count, timelines = sum(len(videos.clips) for videos in job.sets), []
     with contextlib.ExitStack() as stack:
-        spools = {
-            stack.enter_context(Spool(Path(place), rows_bytes([header]))): rows
-            for place, header, rows in asked
-            if place is not None
-        }
+        spools = [] if out is None else [stack.enter_context(Spool(Path(out), rows_bytes([table.header])))]
         for prediction in predict_stream(job, clips, count, ReadProblems(), timelines=bool(timeline)):
-            for spool, rows in spools.items():
-                spool.write(rows_bytes(rows(prediction)))
+            for spool in spools:
+                spool.write(rows_bytes(table.rows(prediction)))
+            if timeline_file is not None:
+                timelines.append((prediction.clip.name, prediction.timeline))
             if report is not None:
                 highlights.add(prediction)
             yield prediction
+        ranked = [] if timeline_file is None else [tables.timeline_table(timelines)]
         pages = [] if report is None else [highlights.page([videos.name for videos in job.sets], job.runtime)]
-        job.outputs.write(*spools, *pages)
+        job.outputs.write(*spools, *ranked, *pages)

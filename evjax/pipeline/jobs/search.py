@@ -9,7 +9,7 @@ from evjax.pipeline.outputs import kinds, tables
 from evjax.pipeline.outputs.previews import Shot, filmstrips
 from evjax.pipeline.stages.opening import Location, ModelOptions, open_model_job, within
 from evjax.pipeline.stages.reading import ReadProblems, extract_all, read_on_cluster
-from evjax.pipeline.stages.retrieval import nearest_videos
+from evjax.pipeline.stages.retrieval import nearest_moments
 from evjax.records import Match, Model
 from evjax.report.pages import render
 
@@ -31,7 +31,7 @@ def search(
     out: Location | None = None,
     **options: Unpack[ModelOptions],
 ) -> SearchResults:
-    """Finds the `count` videos of a set that are nearest to a query, with a model's features and vocabularies.
+    """Finds the `count` clips or moments of a set that are nearest to a query, with a model's features.
 
     `query` is a set of one video, and `out` a folder for `results.csv` and `report.html`. The options are those of
     `predict_each`.
@@ -47,9 +47,11 @@ def search(
     with extract_all(itertools.chain(asked.clips, searched.clips), 1 + total, settings, runtime) as outcomes:
         if isinstance(example := next(outcomes), UnreadableVideo):
             raise example
-        nearest, seen = nearest_videos(job, example, problems.readable(progress(outcomes, total, "Searching")), count)
+        nearest, seen = nearest_moments(job, example, problems.readable(progress(outcomes, total, "Searching")), count)
     if not nearest:
-        raise UserError(f"{searched.name}: none of its videos can be read")
+        raise UserError(
+            f"{searched.name}: none of its videos can be read, or the model's features find nothing in them"
+        )
     found = SearchResults(tuple(match for _, match in nearest), seen, problems.lines)
     if job.outputs:
         drawn = [example, *(video for video, _ in nearest[:_MOST_DRAWN])]

@@ -18,17 +18,16 @@ def suggest(
     out: Location | None = None,
     **options: Unpack[ModelOptions],
 ) -> list[Suggestion]:
-    """Picks `count` doubtful and varied videos, best first, from those that the model has no label for.
+    """Picks `count` doubtful and varied clips or moments, best first, from those that the model has no label for.
 
     `out` is a CSV whose `label` column is left empty: filled in, it is a set. The options are those of `predict_each`.
     """
     if not 1 <= count <= MAX_CANDIDATES:
         raise UserError(f"count must be from 1 to {MAX_CANDIDATES:,}, not {count}")
     job, problems = open_model_job(model, [videos], [(out, kinds.SUGGESTIONS)], **options), ReadProblems()
-    labelled = {(video.content, video.start) for video in job.model.videos}
     clips = identify_set(job.sets[0], job.settings, job.runtime, problems)
-    new = list({video.identity: video for video in reversed(clips) if video.identity[:2] not in labelled}.values())
-    if not (suggestions := most_worth_labelling(job, new, count, problems) if new else []):
+    distinct = list({video.identity: video for video in reversed(clips)}.values())
+    if not (suggestions := most_worth_labelling(job, distinct, count, problems)):
         raise UserError(f"{job.sets[0].name}: it has no readable video that the model was not trained on")
     if job.outputs:
         job.outputs.write(tables.list_to_fill_in(suggestions, job.model.events))

@@ -16,6 +16,7 @@ def _has_number(row: Mapping[str, str], column: str) -> bool:
 
 def _label_follows_scores(row: Mapping[str, str]) -> bool:
     scores = {name[6:]: float(score) for name, score in row.items() if name.startswith("score_") and score}
+    scores.pop(BACKGROUND, None)
     label = row["label"].removeprefix("'")
     if not scores or label == BACKGROUND:
         return max(scores.values(), default=0) <= 0.5 and bool(scores) == bool(label)
@@ -23,9 +24,11 @@ def _label_follows_scores(row: Mapping[str, str]) -> bool:
 
 
 PREDICTIONS = table_kind(
-    "a table of predictions", rf"path,label(?:,{_CELL})+(?:,start,end)?(?:,evidence)?", _label_follows_scores
+    "a table of predictions",
+    rf"path,label(?:,{_CELL})+(?:,start,end)?(?:,evidence)?(?:,score_background)?",
+    _label_follows_scores,
 )
-TIMELINE = table_kind("a timeline", "path,start,end,label,score", lambda row: _has_number(row, "score"))
+TIMELINE = table_kind("a timeline", "path,start,end,label,score(?:,rank)?", lambda row: _has_number(row, "score"))
 AUDIT = table_kind("an audit", "path,label,likely_label,doubt(?:,start)?", lambda row: _has_number(row, "doubt"))
 SUGGESTIONS = table_kind(
     "a list of suggestions",

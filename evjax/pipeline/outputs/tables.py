@@ -2,18 +2,38 @@
 
 import codecs
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from evjax.io.sets.tables import table_bytes
-from evjax.records import Comparison, Doubt, Evaluation, Match, Model, Prediction, Segment, Suggestion, VideoSet, clock
+from evjax.records import (
+    BACKGROUND,
+    Comparison,
+    Doubt,
+    Evaluation,
+    Match,
+    Model,
+    Prediction,
+    Segment,
+    Suggestion,
+    VideoSet,
+    clock,
+)
 
-TIMELINE_HEADER = ("path", "start", "end", "label", "score")
 
-
-def timeline_rows(prediction: Prediction) -> Iterator[Sequence[object]]:
-    for start, end, label, score in prediction.timeline:
-        yield prediction.clip.name, round(start, 2), round(end, 2), label, round(score, 4)
+def timeline_table(timelines: Sequence[tuple[str, Sequence[Segment]]]) -> bytes:
+    """The segments of each named video in time order. `rank` orders each label's moments across all the videos."""
+    segments = [(name, segment) for name, timeline in timelines for segment in timeline]
+    ranks, counts = {}, Counter[str]()
+    for row, (_, segment) in sorted(enumerate(segments), key=lambda pair: -pair[1][1].score):
+        counts[segment.label] += 1
+        ranks[row] = None if segment.label == BACKGROUND else counts[segment.label]
+    rows = (
+        [name, round(start, 2), round(end, 2), label, round(score, 7), ranks[row]]
+        for row, (name, (start, end, label, score)) in enumerate(segments)
+    )
+    return table_bytes(["path", "start", "end", "label", "score", "rank"], rows)
 
 
 def _in_words(evidence: Sequence[Segment]) -> str:
@@ -25,7 +45,7 @@ def _in_words(evidence: Sequence[Segment]) -> str:
 
 @dataclass(frozen=True)
 class PredictionTable:
-    """The layout of predictions.csv. Spans and evidence, when there are any, follow the scores."""
+    """The layout of predictions.csv. The events' scores come first, then any spans and evidence, then background."""
 
     model: Model
     has_spans: bool
@@ -37,12 +57,26 @@ class PredictionTable:
     @property
     def header(self) -> list[str]:
         scores = [f"score_{event}" for event in self.model.events]
-        return ["path", "label", *scores, *["start", "end"] * self.has_spans, *["evidence"] * bool(self.model.concepts)]
+        return [
+            "path",
+            "label",
+            *scores,
+            *["start", "end"] * self.has_spans,
+            *["evidence"] * bool(self.model.concepts),
+            f"score_{BACKGROUND}",
+        ]
 
     def rows(self, prediction: Prediction) -> Iterator[Sequence[object]]:
         clip, scores = prediction.clip, [None if prediction.unreadable else score for score in prediction.scores]
         evidence = [_in_words(prediction.evidence or ())] if self.model.concepts else []
-        yield clip.name, prediction.label, *scores, *(clip.start, clip.end) * self.has_spans, *evidence
+        yield (
+            clip.name,
+            prediction.label,
+            *scores,
+            *(clip.start, clip.end) * self.has_spans,
+            *evidence,
+            None if prediction.unreadable else prediction.background,
+        )
 
     def as_bytes(self, predictions: Iterable[Prediction]) -> bytes:
         return table_bytes(self.header, (row for prediction in predictions for row in self.rows(prediction)))
@@ -63,6 +97,8 @@ def evaluation_metrics(evaluation: Evaluation) -> bytes:
             "overlapping_videos": len(evaluation.overlap),
             "classes": evaluation.classes,
             "confusion": evaluation.confusion.tolist(),
+            "moments": (moments := evaluation.moments)
+            and moments._asdict() | {name: getattr(moments, name) for name in ("precision", "recall", "f1")},
         }
     )
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -10,10 +10,10 @@ from scipy.cluster.hierarchy import DisjointSet
 from evjax.config.settings import Settings
 from evjax.errors import UserError
 from evjax.features.choosing import training_features
-from evjax.features.protocol import ExtractedClip, TrainingSample
+from evjax.features.protocol import Encodings, ExtractedClip, TrainingSample
 from evjax.methods.rounds import numbered
 from evjax.pipeline.execution.runtime import Runtime
-from evjax.pipeline.stages.encodings import ClipEncoder, by_channel
+from evjax.pipeline.stages.encodings import ClipEncoder, by_channel, is_empty
 from evjax.pipeline.stages.identity import IdentifiedClip, in_random_order
 from evjax.pipeline.stages.opening import TrainingSets
 from evjax.pipeline.stages.reading import (
@@ -24,19 +24,30 @@ from evjax.pipeline.stages.reading import (
     read_on_cluster,
     try_opening,
 )
-from evjax.records import Channels
+from evjax.pipeline.stages.windows import (
+    MOST_LABELLED,
+    MOST_UNLABELLED,
+    choose_windowing,
+    excerpts,
+    training_spans,
+    widened,
+)
+from evjax.records import BACKGROUND, Channels, Windowing
 
 _VOCABULARY_VIDEOS = 200  # Vocabularies are fitted on this many, while the workers go on with the rest.
-MAX_UNLABELLED = 2000  # Distances grow with the square of this, and more adds little to a mean.
+_NEAR_COPIES = 30.0  # Seconds within which the windows of an unlabelled video are held out together.
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """The readable videos of the source, the target and the unlabelled set, in that order."""
+    """The readable videos of the source, the target and the unlabelled set, in that order, and their rows."""
 
     videos: Sequence[ExtractedClip]
-    channels: Channels
-    is_target: np.ndarray  # [labelled] bool.
+    is_target: np.ndarray  # [labelled videos] bool.
+    channels: Channels  # Of each row: a whole clip, or a window of a long one.
+    owners: np.ndarray  # [rows]: the video of each.
+    spans: np.ndarray  # [rows, 2], in seconds from the clip's start.
+    windowing: Windowing | None
     encoder: ClipEncoder
     problems: ReadProblems
 
@@ -48,6 +59,19 @@ class Corpus:
     def metrics(self) -> Mapping[str, str]:
         return self.encoder.metrics(self.channels)
 
+    @property
+    def is_somewhere(self) -> np.ndarray:
+        """[rows] bool: it is one of many windows of a whole video, whose label says only that an event is in it."""
+        is_vague = np.array([not (each.clip.is_span or each.clip.labels == (BACKGROUND,)) for each in self.videos])
+        return (is_vague & (np.bincount(self.owners, minlength=len(self.videos)) > 1))[self.owners]
+
+    @property
+    def near_copies(self) -> np.ndarray:
+        """[rows] int: the same for short clips of one group, and for windows of a long video that are close in time."""
+        groups = group_numbers(self.videos)[self.owners]
+        starts = self.spans[:, 0] + np.array([each.clip.start for each in self.videos])[self.owners]
+        return numbered(zip(groups.tolist(), (starts // _NEAR_COPIES).tolist(), strict=True))
+
 
 def group_numbers(videos: Sequence[IdentifiedClip | ExtractedClip]) -> np.ndarray:
     """Numbers the videos' groups. Videos belong together when a chain of shared groups and shared files joins them."""
@@ -58,16 +82,21 @@ def group_numbers(videos: Sequence[IdentifiedClip | ExtractedClip]) -> np.ndarra
     return numbered(joined[video.content] for video in videos)
 
 
-def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime) -> Corpus:
+def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime, *, in_windows: bool = False) -> Corpus:
     """Fits the vocabularies, and encodes every video. An unreadable target video is an error; any other is skipped."""
     features = training_features(settings, sets.target.clips[0])
     for feature in features:
         feature.prefetch(None, runtime.cache)  # A missing extra or a failed download is better met now.
     problems, fatal = ReadProblems(), ReadProblems(is_fatal=True)
+    stated = sets.target.clips
+    if in_windows:
+        given = sets.source and replace(sets.source, clips=tuple(map(widened, sets.source.clips)))
+        sets = sets._replace(source=given, target=replace(sets.target, clips=tuple(map(widened, stated))))
     target = identify_set(sets.target, settings, runtime, fatal)
     source = identify_set(sets.source, settings, runtime, problems) if sets.source else []
     unlabeled = identify_set(sets.unlabeled, settings, runtime, problems) if sets.unlabeled else []
-    unlabeled = in_random_order(unlabeled, settings.seed)[:MAX_UNLABELLED]
+    unlabeled = in_random_order(unlabeled, settings.seed)[:MOST_UNLABELLED]
+    unlabeled = excerpts(unlabeled, settings, runtime) if in_windows else unlabeled
     try_opening(target, runtime, fatal)
     if fatal.skipped:
         try_opening(source + unlabeled, runtime, problems)  # So that one run names them all.
@@ -88,17 +117,36 @@ def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime) -> C
         domains = [[video.clip for video in videos] for videos in (source, target, unlabeled) if videos]
         sample = TrainingSample(name, drawn, domains, settings.seed, runtime.cache)
         encoder = ClipEncoder({feature.name: feature.fit(sample) for feature in features}, settings, runtime.cache)
-        encodings = {
-            video.identity: encoder.whole(outcome)
+        windowing = choose_windowing(target_videos, stated, settings) if in_windows else None
+        roles = (source, MOST_LABELLED), (target, MOST_LABELLED), (unlabeled, 2 * MOST_UNLABELLED)
+        quotas = {video.identity: max(most // len(videos), 2) for videos, most in roles[::-1] for video in videos}
+        rows = {
+            video.identity: _encode_rows(outcome, encoder, windowing, quotas[video.identity], settings.seed)
             for video in queue
             if isinstance(outcome := arrivals.of(video), ExtractedClip)
         }
     source_videos, unlabeled_videos = (list(problems.readable(map(arrivals.of, each))) for each in (source, unlabeled))
     problems.damaged += fatal.damaged
+    labelled = len(source_videos) + len(target_videos)
+    by_video = [rows[each.identity] for each in (*source, *target, *unlabeled) if each.identity in rows]
+    owners = np.repeat(np.arange(len(by_video)), list(map(len, by_video)))
+    spans, encodings = zip(*itertools.chain.from_iterable(by_video), strict=True)
+    # A window in which nothing is found is background without being asked, and would only distort what is ordinary.
+    spare = [row for row in np.flatnonzero(owners >= labelled) if not (windowing and is_empty(encodings[row]))]
+    drawn_rows = np.sort(np.random.default_rng(settings.seed).permutation(spare)[:MOST_UNLABELLED]).astype(int)
+    kept = np.append(np.flatnonzero(owners < labelled), drawn_rows)
     return Corpus(
         [*source_videos, *target_videos, *unlabeled_videos],
-        by_channel([encodings[each.identity] for each in (*source, *target, *unlabeled) if each.identity in encodings]),
-        np.arange(len(source_videos) + len(target_videos)) >= len(source_videos),
-        encoder,
-        problems,
+        np.arange(labelled) >= len(source_videos),
+        by_channel([encodings[row] for row in kept]),
+        *(owners[kept], np.array(spans)[kept], windowing, encoder, problems),
     )
+
+
+def _encode_rows(
+    video: ExtractedClip, encoder: ClipEncoder, windowing: Windowing | None, most: int, seed: int
+) -> list[tuple[np.ndarray, Encodings]]:
+    """The span and the encodings of each of a video's rows. Its empty windows are left out, unless all are empty."""
+    spans = training_spans(video, windowing, most, seed)
+    rows = list(zip(spans, encoder.windows(video, spans), strict=True))
+    return [row for row in rows if not is_empty(row[1])] or rows[:1]

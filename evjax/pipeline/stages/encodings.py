@@ -43,6 +43,10 @@ class ClipEncoder:
         names = {channel: channel.split(".", 1) for channel in channels}
         return {channel: self._encoders[feature].metric(part) for channel, (feature, part) in names.items()}
 
+    def prior_weight(self, channel: str) -> float:
+        feature, _, part = channel.partition(".")
+        return self._encoders[feature].prior_weight(part) if feature in self._encoders else 1.0
+
     def key(self, video: ExtractedClip) -> list[str]:
         """Stands for a clip's encodings in the cache key of whatever is computed from them."""
         return [encoder.key(video) for encoder in self._encoders.values()]
@@ -54,6 +58,11 @@ class ClipEncoder:
     def _as_channels(self, by_feature: Sequence[Encodings]) -> Encodings:
         named = zip(self._encoders, by_feature, strict=True)
         return {f"{feature}.{part}": array for feature, parts in named for part, array in parts.items()}
+
+
+def is_empty(encodings: Encodings) -> bool:
+    """Whether no feature found anything in a window."""
+    return not any(map(np.any, encodings.values()))
 
 
 def by_channel(encodings: Sequence[Mapping[str, np.ndarray]]) -> Channels:

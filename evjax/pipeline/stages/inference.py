@@ -11,18 +11,19 @@ import numpy as np
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
-from evjax.features.protocol import ExtractedClip
+from evjax.features.protocol import Encodings, ExtractedClip
 from evjax.io.storage.model_file import load, save
-from evjax.methods.scoring import event_scores, likeliest
+from evjax.methods.scoring import likeliest
 from evjax.pipeline.execution.cluster import map_on_cluster
 from evjax.pipeline.execution.progress import progress
 from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.stages.analysis import VideoAnalyzer
+from evjax.pipeline.stages.encodings import is_empty
 from evjax.pipeline.stages.identity import IdentifiedClip, clip_of
 from evjax.pipeline.stages.opening import ModelJob
-from evjax.pipeline.stages.reading import ReadProblems, extract_all
+from evjax.pipeline.stages.reading import Outcome, ReadProblems, extract_all
 from evjax.pipeline.stages.scoring import BATCH, BatchClassifier
-from evjax.records import BACKGROUND, Clip, Model, Prediction
+from evjax.records import BACKGROUND, Clip, Model, Prediction, Segment
 
 _load_once = functools.lru_cache(1)(load)
 
@@ -59,33 +60,62 @@ def _predict_batch(
 ) -> Generator[tuple[Prediction, UnreadableVideo | None]]:
     model = given if isinstance(given, Model) else _load_once(given)
     analyzer, classify = VideoAnalyzer(model, settings, runtime.cache), BatchClassifier(model.scorer, settings)
-    link, knows_background = model.scorer.classifier.link, model.knows_background
+    link, knows_background, events = model.scorer.classifier.link, model.knows_background, model.events
+    empty_is_background = bool(model.windowing) and settings.auto.pile != "closed"
 
-    def prediction(clip: Clip, video: ExtractedClip, scores: np.ndarray, event: int) -> Prediction:
+    def short_clip(clip: Clip, video: ExtractedClip, scores: np.ndarray) -> Prediction:
+        event = int(likeliest(scores[None, :-1], link, knows_background or empty_is_background)[0])
+        label, whole = (*events, BACKGROUND)[event], np.array([[clip.start, clip.start + video.duration]])
+        timeline: tuple[Segment, ...] = ()
+        if timelines:
+            timeline = analyzer.findings(whole, scores[None]).segments if model.windowing else analyzer.timeline(video)
         return Prediction(
-            clip,
-            model.events,
-            scores.copy(),  # A view would keep its whole batch alive.
-            (*model.events, BACKGROUND)[event],
-            warning=video.warning,
+            *(clip, events, scores[:-1].copy(), label),  # A view would keep its whole batch alive.
             evidence=analyzer.evidence(video, event) if model.concepts else None,
-            timeline=analyzer.timeline(video) if timelines else (),
-            content=video.content,
-            duration=video.duration,
+            timeline=timeline,
             concept_scores=analyzer.concept_scores(video).scores.max(0) if model.concepts else None,
+            background=float(scores[-1]),
+        )
+
+    def long_video(clip: Clip, video: ExtractedClip) -> Prediction:
+        found = analyzer.findings(*analyzer.window_scores(video))
+        timeline = found.segments if timelines else ()
+        return Prediction(clip, events, found.scores, found.label, timeline=timeline, background=found.background)
+
+    def encoded(outcome: Outcome) -> Encodings | None:
+        return (
+            analyzer.encodings(outcome)
+            if isinstance(outcome, ExtractedClip) and not analyzer.is_long(outcome)
+            else None
         )
 
     listed, ahead = itertools.tee(clips)
     with extract_all(ahead, count, settings, runtime) as outcomes:
         # Each video is encoded as it arrives, while the workers decode the next ones.
-        seen = ((each, analyzer.encodings(each) if isinstance(each, ExtractedClip) else None) for each in outcomes)
-        while batch := list(itertools.islice(seen, BATCH)):
-            scores = event_scores(classify(encodings for _, encodings in batch if encodings), link, len(model.events))
-            rows = zip(scores, likeliest(scores, link, knows_background), strict=True)
-            for outcome, _ in batch:
+        for batch in _batches((outcome, encoded(outcome)) for outcome in outcomes):
+            short = [encodings for _, encodings in batch if encodings]
+            empty = np.array([empty_is_background and is_empty(encodings) for encodings in short], bool)
+            rows = iter(analyzer.class_scores(classify(short), empty))
+            for outcome, encodings in batch:
                 clip = replace(clip_of(next(listed)), features={})
                 if isinstance(outcome, ExtractedClip):
-                    yield prediction(clip, outcome, *next(rows)), None
+                    found = short_clip(clip, outcome, next(rows)) if encodings else long_video(clip, outcome)
+                    yield (
+                        found._replace(warning=outcome.warning, content=outcome.content, duration=outcome.duration),
+                        None,
+                    )
                 else:
-                    nothing, evidence = np.full(len(model.events), np.nan, scores.dtype), () if model.concepts else None
-                    yield Prediction(clip, model.events, nothing, unreadable=str(outcome), evidence=evidence), outcome
+                    nothing, evidence = np.full(len(events), np.nan), () if model.concepts else None
+                    yield Prediction(clip, events, nothing, unreadable=str(outcome), evidence=evidence), outcome
+
+
+def _batches(pairs: Iterable[tuple[Outcome, Encodings | None]]) -> Iterator[list[tuple[Outcome, Encodings | None]]]:
+    """A video with no encodings ends its batch, so that a long one is scored while the next is decoded."""
+    batch = []
+    for pair in pairs:
+        batch.append(pair)
+        if len(batch) == BATCH or not pair[1]:
+            yield batch
+            batch = []
+    if batch:
+        yield batch

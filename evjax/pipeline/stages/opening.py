@@ -20,6 +20,7 @@ from evjax.io.sets.times import check_span
 from evjax.io.storage.model_file import load
 from evjax.io.storage.outputs import OutputKind, Outputs
 from evjax.io.video import VideoInfo
+from evjax.methods.fitting import learns_from_windows
 from evjax.pipeline.execution.runtime import RunOptions, Runtime
 from evjax.pipeline.stages.reading import probe_all
 from evjax.records import BACKGROUND, Clip, Model, VideoSet
@@ -133,7 +134,7 @@ def read_training_sets(
             raise UserError(f"{videos.name}: it holds videos, but {sets[0].name} has ready features")
         for feature in training_features(settings, sets[0].clips[0]):
             feature.check(videos, sets[0].name)
-    events = _checked_events(sets[: len(labelled)], most)
+    events = _checked_events(sets[: len(labelled)], most, unlabeled is not None and learns_from_windows(settings))
     return TrainingSets(None if source is None else sets[1], sets[0], None if unlabeled is None else sets[-1], events)
 
 
@@ -180,21 +181,22 @@ def check_labelled(videos: VideoSet) -> None:
         )
 
 
-def check_learnable(name: str, clips: Sequence[Clip], events: Sequence[str]) -> None:
-    """Every event needs a video that shows it, and one that does not."""
+def check_learnable(name: str, clips: Sequence[Clip], events: Sequence[str], has_ordinary: bool = False) -> None:
+    """Every event needs a video that shows it, and one that does not, unless unlabelled ones show what is ordinary."""
     if not events:
         raise UserError(f"{name}: every video is labelled {BACKGROUND!r}, so there is no event to learn")
     for event in events:
         shown = sum(event in clip.labels for clip in clips)
         if not shown:
             raise UserError(f"{name}: the event {event!r} has no training video")
-        if shown == len(clips):
+        if shown == len(clips) and not has_ordinary:
             raise UserError(
-                f"{name}: every video shows the single event {event!r}; add another event, or {BACKGROUND!r} videos"
+                f"{name}: every video shows the single event {event!r}; add another event, {BACKGROUND!r} videos, "
+                "or, with the method auto, --unlabeled ones"
             )
 
 
-def _checked_events(labelled: Sequence[VideoSet], most: int) -> tuple[str, ...]:
+def _checked_events(labelled: Sequence[VideoSet], most: int, has_ordinary: bool) -> tuple[str, ...]:
     """The events of the target and, if there is one, the source."""
     clips = [clip for videos in labelled for clip in videos.clips]
     if len(clips) > most:
@@ -208,7 +210,7 @@ def _checked_events(labelled: Sequence[VideoSet], most: int) -> tuple[str, ...]:
             raise UserError(
                 f"{videos.name}: the event {untaught[0]!r} has no training video; fill or remove its folder"
             )
-    check_learnable(labelled[0].name, clips, events)
+    check_learnable(labelled[0].name, clips, events, has_ordinary)
     for videos, other in zip(labelled, labelled[::-1], strict=True):
         if lacking := sorted(set(events) - set(events_of(videos.clips))):
             log.warning("%s has no video of %s; only %s teaches it", videos.name, ", ".join(lacking), other.name)

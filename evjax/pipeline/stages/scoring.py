@@ -11,7 +11,7 @@ from evjax.features.protocol import Encodings, ExtractedClip
 from evjax.io.storage.cache import Cache, digest
 from evjax.methods.scoring import decision_values
 from evjax.pipeline.stages.distances import SupportDistances, distance_key
-from evjax.pipeline.stages.encodings import ClipEncoder, by_channel, linear_outputs
+from evjax.pipeline.stages.encodings import ClipEncoder, by_channel, is_empty, linear_outputs
 from evjax.records import Channels, Classifier, Scorer
 
 BATCH = 128  # Encodings held at once.
@@ -55,14 +55,14 @@ class WindowClassifier:
         """The outputs [windows, outputs], and whether each window is empty: no feature found anything in it."""
 
         def compute() -> dict[str, np.ndarray]:
-            is_empty = []
+            empty = []
 
             def noted(encodings: Encodings) -> Encodings:
-                is_empty.append(not any(map(np.any, encodings.values())))
+                empty.append(is_empty(encodings))
                 return encodings
 
             scores = self._classify(map(noted, self._encoder.windows(video, spans)))
-            return {"scores": scores, "empty": np.array(is_empty)}
+            return {"scores": scores, "empty": np.array(empty)}
 
         found = self._cache.entry("windows", self._encoder.key(video), spans, self._key).arrays(compute)
         return found["scores"], found["empty"]

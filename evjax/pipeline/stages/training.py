@@ -10,10 +10,10 @@ import numpy as np
 from evjax.config.checking import nested_values
 from evjax.config.settings import Settings
 from evjax.errors import log
-from evjax.methods.auto import label_beliefs
+from evjax.methods.auto.label_noise import label_beliefs
 from evjax.methods.concepts import recovery
-from evjax.methods.fitting import fit_in_shards
-from evjax.methods.rounds import Study, label_matrix
+from evjax.methods.fitting import fit_in_shards, learns_from_windows
+from evjax.methods.rounds import Study, StudyWindows, are_mostly_windows, label_matrix
 from evjax.pipeline.execution.progress import progress
 from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.stages.concepts.annotation import Annotation
@@ -27,7 +27,7 @@ from evjax.records import CONCEPTS, Channels, Model, Problem, TrainingVideo
 
 
 class _Problems:
-    """Makes the problem of any of a corpus's labelled videos, followed by all its unlabelled ones."""
+    """Makes the problem of any of a corpus's labelled rows, followed by all its unlabelled ones."""
 
     def __init__(
         self,
@@ -38,22 +38,36 @@ class _Problems:
         concepts: ConceptScores | None = None,
     ) -> None:
         """`events` gives the words that describe each."""
-        self._corpus, self._pyramid, self._cache = corpus, settings.pyramid, runtime.cache
+        self._pyramid, self._cache = settings.pyramid, runtime.cache
         self.channels, self.metrics = _classifier_channels(corpus, concepts, settings)
-        self.labels = label_matrix([video.clip.labels for video in corpus.labelled], list(events))
-        self._groups = group_numbers(corpus.labelled)
+        self.videos = corpus.owners[corpus.owners < len(corpus.labelled)]  # Of each labelled row.
+        self.labels = label_matrix([video.clip.labels for video in corpus.labelled], list(events))[:, self.videos]
+        self.is_target, self._groups = corpus.is_target[self.videos], group_numbers(corpus.labelled)[self.videos]
+        self._is_somewhere, self._near_copies = corpus.is_somewhere, corpus.near_copies
+        self._are_windows = are_mostly_windows(corpus.owners[len(self.videos) :])
+        self._priors = np.array(list(map(corpus.encoder.prior_weight, self.metrics)))
         text_weights = corpus.encoder.text_weights(list(events.values())) if settings.auto.names else {}
         self.name_weights = {channel: each for channel, each in text_weights.items() if channel in self.metrics}
         self._name_scores = linear_outputs(self.channels, self.name_weights) if self.name_weights else None
 
     def __call__(self, rows: np.ndarray) -> Problem:
-        is_target = self._corpus.is_target
-        unlabelled = np.arange(len(is_target), len(self._corpus.videos))
+        is_target, unlabelled = self.is_target, np.arange(len(self.videos), len(self._near_copies))
         parts = [part for part in (rows[~is_target[rows]], rows[is_target[rows]], unlabelled) if len(part)]
         sets = [{name: [each[row] for row in part.tolist()] for name, each in self.channels.items()} for part in parts]
         distances = all_distances(sets, self.metrics, self._pyramid, self._cache)
         names = None if self._name_scores is None else self._name_scores[np.concatenate(parts)]
-        return Problem(distances, self.labels[:, rows], is_target[rows], self._groups[rows], names)
+        return Problem(
+            distances,
+            self.labels[:, rows],
+            is_target[rows],
+            self._groups[rows],
+            names,
+            self._priors,
+            self._near_copies[unlabelled],
+            self.videos[rows],
+            self._is_somewhere[rows],
+            self._are_windows,
+        )
 
 
 def _classifier_channels(
@@ -79,11 +93,12 @@ def learn_model(
     sets: TrainingSets, words: Mapping[str, str], annotation: Annotation | None, settings: Settings, runtime: Runtime
 ) -> Model:
     """Learns a classifier for every event. `words` describe each of them."""
-    corpus = encode_corpus(sets, settings, runtime)
-    check_learnable("the readable videos", [video.clip for video in corpus.labelled], sets.events)
+    corpus = encode_corpus(sets, settings, runtime, in_windows=learns_from_windows(settings) and not annotation)
+    has_ordinary = len(corpus.owners) > len(corpus.labelled) and learns_from_windows(settings)
+    check_learnable("the readable videos", [video.clip for video in corpus.labelled], sets.events, has_ordinary)
     concepts = score_concepts(corpus, annotation, sets.events, settings, runtime) if annotation else None
     problems = _Problems(corpus, words, settings, runtime, concepts)
-    beliefs = np.zeros((len(corpus.is_target), len(words) + 1), np.float32) if sets.source else None
+    beliefs = np.zeros((len(problems.videos), len(words) + 1), np.float32) if sets.source else None
 
     def audited_problem(rows: np.ndarray) -> Problem:
         problem = problems(rows)
@@ -94,7 +109,9 @@ def learn_model(
     def shown(shards: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
         return progress(shards, len(shards), "Learning from shards")  # type: ignore[return-value]
 
-    fit = fit_in_shards(audited_problem, problems.labels, corpus.is_target, settings, shown)
+    fit = fit_in_shards(audited_problem, problems.labels, problems.is_target, settings, shown)
+    if beliefs is not None:  # A long video's label is borne out if any of its windows bears it out.
+        beliefs = np.maximum.reduceat(beliefs, np.flatnonzero(np.diff(problems.videos, prepend=-1)))
     warnings = [*(concepts.warnings if concepts else ()), *fit.warnings]
     drops_source = fit.rejects_source and _can_drop_source(sets) and sets.unlabeled and not concepts
     if sets.source and drops_source:
@@ -128,6 +145,7 @@ def learn_model(
         ),
         details=details,
         warnings=(*corpus.problems.damaged, *warnings),
+        windowing=corpus.windowing,
         skipped=tuple(corpus.problems.skipped),
         custom_features=tuple(each for each in settings.features if not isinstance(each, str)),
     )
@@ -135,14 +153,20 @@ def learn_model(
 
 def make_study(sets: TrainingSets, settings: Settings, runtime: Runtime) -> tuple[Study, tuple[str, ...]]:
     """The distances between all the labelled videos, and a line for each that was skipped or damaged."""
-    corpus = encode_corpus(sets, settings, runtime)
-    problems = _Problems(corpus, {event: event for event in sets.events}, settings, runtime)
-    problem = problems(np.arange(len(corpus.videos)))
-    alone = functools.cache(lambda: make_study(sets._replace(source=None), settings, runtime)[0].distances)
+    corpus = encode_corpus(sets, settings, runtime, in_windows=learns_from_windows(settings))
+    words = {event: event for event in sets.events}
+    problems = _Problems(corpus, words, settings, runtime)
+    problem = problems(np.arange(len(corpus.owners)))
+    alone = functools.cache(lambda: make_study(sets._replace(source=None), settings, runtime)[0])
+    firsts = np.flatnonzero(np.diff(corpus.owners, prepend=-1))
+    has_windows = len(firsts) < len(corpus.owners)
     study = Study(
-        *(problem.distances, tuple(problems.metrics), sets.events, problem.labels, problem.is_target, problem.groups),
+        *(problem.distances, tuple(problems.metrics), sets.events),
+        *(problem.labels[:, firsts], problem.is_target[firsts], problem.groups[firsts]),
         name_scores=problem.name_scores,
         clips=tuple(dataclasses.replace(video.clip, features={}) for video in corpus.videos),
-        target_distances=alone if _can_drop_source(sets) else None,
+        without_source=alone if _can_drop_source(sets) else None,
+        channel_priors=problem.channel_priors,
+        windows=StudyWindows(corpus.owners, corpus.is_somewhere, corpus.near_copies) if has_windows else None,
     )
     return study, (*(f"skipped {line}" for line in corpus.problems.lines), *corpus.problems.damaged)

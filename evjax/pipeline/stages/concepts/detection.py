@@ -8,7 +8,6 @@ import numpy as np
 from evjax.config.settings import Settings
 from evjax.errors import UserError
 from evjax.features.protocol import ExtractedClip
-from evjax.features.windows import window_spans
 from evjax.io.sets.annotation import check_within
 from evjax.io.storage.cache import Cache
 from evjax.methods.concepts import detectors
@@ -19,7 +18,7 @@ from evjax.pipeline.stages.corpus import group_numbers
 from evjax.pipeline.stages.distances import all_distances
 from evjax.pipeline.stages.encodings import ClipEncoder, by_channel
 from evjax.pipeline.stages.scoring import WindowClassifier, keep_support
-from evjax.records import BACKGROUND, Channels, Classifier, Concepts, Scorer, Vocabulary
+from evjax.records import BACKGROUND, Channels, Classifier, Concepts, Scorer, Vocabulary, window_spans
 
 _MOST_WINDOWS, _MOST_GUESSES = 4000, 3000  # That the detectors learn from.
 

@@ -11,7 +11,7 @@ from evjax.config.settings import Settings
 from evjax.features.protocol import ExtractedClip
 from evjax.features.ready import ReadyFeature
 from evjax.methods.concepts import detectors, recovery
-from evjax.methods.moments import WindowScores
+from evjax.methods.concepts.timelines import WindowScores
 from evjax.methods.rounds import label_matrix
 from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.stages.concepts.annotation import Annotation

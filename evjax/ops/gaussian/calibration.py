@@ -1,0 +1,53 @@
+"""Turns a Gaussian process's scores into logits: among classes, or against the ordinary videos."""
+
+import jax
+import jax.numpy as jnp
+
+from evjax.ops.gaussian.posterior import class_means, masked_mean, masked_median, masked_std, product
+
+_SLOPE = 1.75  # Log-odds for each standard deviation of the unlabelled videos' scores.
+_OUTLYING = 2.25  # Standard deviations from which a video stands out, if events are too rare to widen the deviation.
+_SHARPNESS, _SHARPNESS_PER_RIVAL, _SHARPNESS_DOUBT = 3.5, 4.6, 0.3  # See `sharpness`.
+
+
+def standing_out(
+    scores: jax.Array, held_out: jax.Array, shown: jax.Array, is_unlabelled: jax.Array, are_guessed: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The gain and offset under which an event is whatever stands out from the unlabelled videos.
+
+    Also returns how many standard deviations each event's held-out examples stand out by. The threshold stays near half
+    of that height, so that videos without the event raise no alarms merely by being the least unlike it. Each array is
+    [n, classes], but for `is_unlabelled` [n] and `are_guessed` [classes].
+    """
+    centre, std = masked_median(scores, is_unlabelled[:, None]), masked_std(scores, is_unlabelled)
+    standard = (scores - centre) / std
+    heights = class_means((held_out - centre) / std, shown)
+    height = (heights + masked_mean(heights, shown.any(0))) / 2  # Three labels say little, so events share evidence.
+    # Guesses part the events from the rest, and widen `std`. The threshold then lies between the two clusters.
+    ordinary_std = 1.48 * masked_median(abs(standard), is_unlabelled[:, None])
+    between = jnp.maximum(class_means(standard, is_unlabelled[:, None] & (standard > 2)) / 2, _OUTLYING * ordinary_std)
+    threshold = jnp.maximum(jnp.where(are_guessed, between, _OUTLYING), 0.45 * height)
+    return _SLOPE / std, -_SLOPE * (centre / std + threshold), height
+
+
+def sharpness(
+    held_out: jax.Array, targets: jax.Array, is_labelled: jax.Array, classes: jax.Array, exclusive: bool
+) -> jax.Array:
+    """The factor from scores to logits: its posterior mean given the held-out labels, under a log-normal prior.
+
+    Scores are not scaled to one spread first, so a model that knows little stays unsure. The prior's median grows with
+    the logarithm of the number of `classes` in use, as more rivals take more evidence to rule out.
+    """
+    usual = _SHARPNESS + _SHARPNESS_PER_RIVAL * jnp.log(jnp.maximum(classes.sum(), 2) if exclusive else 4.0)
+    logs = jnp.linspace(-1.5, 1.5, 25)
+    logits = (usual * jnp.exp(logs))[:, None, None] * held_out
+    if exclusive:
+        fits = jnp.where(classes, targets * jax.nn.log_softmax(jnp.where(classes, logits, -1e9)), 0)
+    else:
+        fits = jax.nn.log_sigmoid(jnp.where(targets > 0.5, logits, -logits))
+    counts = targets.sum(0)  # Many windows of background must not outvote a few examples of an event.
+    weights = is_labelled * jnp.minimum(
+        1, 3 * jnp.min(counts, where=counts > 0, initial=1e9) / product(targets, counts).clip(1)
+    )
+    belief = jnp.sum(fits.sum(2) * weights, 1) - (logs / _SHARPNESS_DOUBT) ** 2 / 2
+    return usual * jnp.exp(jnp.sum(jax.nn.softmax(belief) * logs))

@@ -1,0 +1,167 @@
+"""Gaussian process classification from a few labels and many unlabelled videos, most of which may show no event.
+
+The unlabelled videos are *closed* if each shows one of the events, and *open* if the events are rare among them. Open
+ones teach what is ordinary: each is a noisy example of no event. Closed ones join in with guessed labels.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from evjax.ops.gaussian.calibration import sharpness, standing_out
+from evjax.ops.gaussian.coverage import measure_coverage
+from evjax.ops.gaussian.posterior import Regression, class_means, masked_mean, masked_std, product
+
+OPEN, UNDECIDED, CLOSED = -1, 0, 1
+_FEWEST_UNLABELLED = 10
+# The noise of an unlabelled video's target. Overlapping windows repeat each other, so each of them counts for less.
+_OPEN_NOISE, _WINDOW_NOISE, _GUESS_NOISE, _CAUTIOUS_NOISE, _IGNORED = 4.0, 10.0, 6.0, 30.0, 1e3
+_GUESS_ROUNDS, _GUESS_SHARPNESS = 3, 10.0
+_SAFE_HEIGHT = 4.5  # How far labelled clips must stand out before guesses about other clips do more good than harm.
+_UNFAMILIAR = 0.6  # The share of the sharpness that is kept when nothing shows that other kinds of video are absent.
+
+
+class OpenSetFit(NamedTuple):
+    """The logits of a video x are `gain (mean(x) + covariance(x, videos) coef) + offset`."""
+
+    coef: jax.Array  # [n, classes]
+    gain: jax.Array  # [classes]
+    offset: jax.Array  # [classes]
+    held_out: jax.Array  # [n, classes]: each video's logits from the other groups.
+    state: jax.Array  # What the labels say of the unlabelled videos: -1 for open, 0 for undecided and 1 for closed.
+    coverage: jax.Array  # An estimate of the share of unlabelled videos that show an event; too high if that is hard.
+    is_thresholded: jax.Array  # Whether an event is whatever stands out from the unlabelled videos.
+
+
+class _Scores(NamedTuple):
+    coef: jax.Array
+    fitted: jax.Array
+    held_out: jax.Array
+
+
+@partial(jax.jit, static_argnames="exclusive")
+def fit_open_set_gp(
+    mean: jax.Array,
+    covariance: jax.Array,
+    targets: jax.Array,
+    groups: jax.Array,
+    is_labelled: jax.Array,
+    is_unlabelled: jax.Array,
+    noise: jax.Array | float,
+    stated: jax.Array | int = UNDECIDED,
+    self_train: jax.Array | bool = True,
+    are_windows: jax.Array | bool = False,
+    *,
+    exclusive: bool = True,
+) -> OpenSetFit:
+    """Regresses on the labels, `coef = (covariance + diag(noises))^-1 (targets - mean)`, and calibrates the scores.
+
+    An unlabelled video has a large noise, and a target of 0 or, where that is safe, a guess from the other groups. Its
+    noise and its guess depend on whether held-out labels show the unlabelled videos to be open or closed.
+
+    Args:
+        mean: [n, classes]: the prior mean, such as that from `condition_on_source`.
+        covariance: [n, n]: the prior covariance.
+        targets: [n, classes] of 0 and 1. If `exclusive`, the last class is `background`, and may have no example.
+        groups: [n] int. A group is held out as a whole.
+        is_labelled, is_unlabelled: [n] bool. Rows that are neither are padding.
+        noise: The variance of a label.
+        stated: -1 if the unlabelled videos are known to be open, 1 if closed, and 0 to infer it.
+        self_train: Whether unlabelled videos may get guessed labels.
+        are_windows: Whether the unlabelled videos are mostly overlapping windows of long ones.
+        exclusive: Whether the logits are for a softmax, or for one sigmoid each.
+
+    >>> x = jnp.array([0.0, 0.1, *jnp.linspace(3, 9, 20)])  # Two examples of an event, and 20 ordinary videos.
+    >>> kernel, labelled = jnp.exp(-((x[:, None] - x) ** 2)), x < 1
+    >>> y = labelled[:, None] * jnp.array([1.0, 0])
+    >>> fit = fit_open_set_gp(0 * y, kernel, y, jnp.arange(22), labelled, ~labelled, 0.1)
+    >>> int(fit.state), (fit.gain * (kernel @ fit.coef) + fit.offset).argmax(1)[:3].tolist()
+    (-1, [0, 0, 1])
+    """
+    events = targets.shape[1] - exclusive
+    targets, is_event = targets * is_labelled[:, None], jnp.arange(targets.shape[1]) < events
+    shown = targets > 0.5
+    has_background = (is_labelled & ~shown[:, :events].any(1)).any() | (exclusive & mean[:, -1].any())
+    classes, has_no_rival = is_event | has_background, (events == 1) & ~has_background
+    is_unlabelled &= has_no_rival | (is_unlabelled.sum() >= _FEWEST_UNLABELLED)
+    has_unlabelled, mask = is_unlabelled.any(), is_labelled | is_unlabelled
+
+    def regress(unlabelled_noise: jax.Array | float) -> Regression:
+        return Regression.of(covariance, jnp.where(is_labelled, noise, unlabelled_noise), groups, mask)
+
+    def predict(regression: Regression, given: jax.Array) -> _Scores:
+        coef = regression.coef(given - mean)
+        return _Scores(coef, mean + product(covariance, coef), given - regression.held_out_error(coef))
+
+    # What are the unlabelled videos?
+    cautious = regress(_CAUTIOUS_NOISE)
+    closedness, coverage = measure_coverage(cautious, targets[:, :events], mean[:, :events], groups, is_unlabelled)
+    is_open, is_closed = (closedness < 0.05) & (coverage < 0.45), (closedness > 0.85) & (coverage > 0.8)
+    state = jnp.where(has_unlabelled, is_closed.astype(int) - is_open, UNDECIDED)
+    acting = jnp.where(has_no_rival, OPEN, jnp.where(stated == UNDECIDED, state, stated))
+    # Labelled background is a class like any other, unless the events are shown to be rare.
+    is_thresholded = has_unlabelled & (acting == OPEN) & (~has_background | (state == OPEN))
+    guesses_closed = (acting == CLOSED) & (state == CLOSED) & self_train
+
+    # The posterior, before any guess.
+    open_noise = jnp.where(are_windows, _WINDOW_NOISE, _OPEN_NOISE)
+    undecided_noise = open_noise * (_CAUTIOUS_NOISE / open_noise) ** jnp.minimum(4 * closedness, 1.5)
+    cases = [is_thresholded, guesses_closed, acting == CLOSED]
+    regression = regress(jnp.select(cases, [open_noise, _GUESS_NOISE, _IGNORED], undecided_noise))
+    first = predict(regression, targets)
+    plain = jax.tree.map(partial(jnp.where, guesses_closed), predict(cautious, targets), first)
+
+    # Where a class is commoner among the labels, so are its scores, but it should be no likelier for that.
+    influence = mask / (1 + jnp.where(guesses_closed, cautious.noises, regression.noises))
+    shares = masked_mean(targets, influence)
+    contrasts = class_means(plain.held_out, shown) - class_means(plain.held_out, is_labelled[:, None] & ~shown)
+    skill = masked_mean(contrasts, shown.any(0)).clip(0, 1)
+    centres = shares * (1 - skill) + (0 if exclusive else skill / 2 + (1 - skill) / 8)
+    # Holding a video out makes its class rarer, which must not count against it.
+    unbiased = plain.held_out + (targets - shares) * (1 - skill) / jnp.maximum(influence.sum(), 2) - centres
+
+    # Self-training.
+    height = standing_out(first.fitted, first.held_out, shown, is_unlabelled, jnp.zeros_like(is_event))[2]
+    guesses_open = is_thresholded & self_train & (are_windows | (height > _SAFE_HEIGHT)) & is_event
+
+    def guess(_: int, now: _Scores) -> _Scores:
+        logits = _GUESS_SHARPNESS * (now.held_out - centres)
+        among = jax.nn.softmax(jnp.where(classes, logits, -1e9)) if exclusive else jax.nn.sigmoid(logits)
+        among += masked_mean(targets, is_labelled) - masked_mean(among, is_unlabelled)  # Or one class would snowball.
+        gain, offset, _height = standing_out(now.held_out, now.held_out, shown, is_unlabelled, guesses_open)
+        guessed = jnp.where(guesses_closed, among, guesses_open * jax.nn.sigmoid(gain * now.held_out + offset))
+        return predict(regression, jnp.where(is_unlabelled[:, None], guessed, targets))
+
+    final = jax.lax.fori_loop(0, jnp.where(guesses_closed | guesses_open.any(), _GUESS_ROUNDS, 0), guess, plain)
+
+    # Logits among the classes. The labels show how well those are told apart, and nothing of other kinds of video.
+    familiarity = jnp.where((acting == CLOSED) | has_background, 1, has_unlabelled * jnp.minimum(2 * closedness, 1))
+    factor = sharpness(unbiased, targets, is_labelled, classes, exclusive) * (
+        _UNFAMILIAR + (1 - _UNFAMILIAR) * familiarity
+    )
+
+    def spread(scores: jax.Array) -> jax.Array:
+        each = jax.vmap(masked_std, (0, None))(scores, classes) if exclusive else abs(scores - centres).mean(1)
+        return masked_mean(each, is_unlabelled) + 1e-12
+
+    # Guesses spread the scores without adding evidence, so the gain takes that back.
+    gain, offset = factor * jnp.where(guesses_closed, spread(plain.fitted) / spread(final.fitted), 1), -factor * centres
+    if exclusive:
+        typical = masked_mean(gain * final.fitted + offset, jnp.where(has_unlabelled, is_unlabelled, is_labelled))
+        # With no example, background is a constant. Below the events' mean logit it takes a share, but seldom wins.
+        margin = jnp.select([acting == OPEN, acting == CLOSED], [1.5, -4.0], -0.2 - 2 * familiarity * (1 + closedness))
+        odds = jnp.log(jnp.maximum(shown[:, -1].sum() * events / shown[:, :-1].sum().clip(1), 1))
+        offset = offset.at[-1].set(
+            jnp.where(has_background, offset[-1] + odds, masked_mean(typical, is_event) + margin)
+        )
+
+    # Or logits against the ordinary videos.
+    open_gain, open_offset, _ = standing_out(final.fitted, final.held_out, shown, is_unlabelled, guesses_open)
+    gain = jnp.where(is_thresholded, open_gain * is_event, gain * classes)
+    offset = jnp.where(is_thresholded, open_offset * is_event, offset)
+    held_out = jnp.where(is_thresholded, gain * final.held_out + offset, factor * unbiased * classes)
+    return OpenSetFit(
+        final.coef, gain, offset, held_out, state, jnp.where(has_unlabelled, coverage, jnp.nan), is_thresholded
+    )
