@@ -48,6 +48,7 @@ def _evidence(sample: GpSample, covariance: jax.Array, noise: jax.Array, outputs
 
 
 @partial(jax.jit, static_argnames="steps")
+@jax.numpy_rank_promotion("allow")  # Masks and per-class values broadcast over the rows.
 def learn_gp_hyperparameters(
     target: GpSample, source: GpSample | None, prior_weights: jax.Array, outputs: jax.Array | float, steps: int = 25
 ) -> GpHyperparameters:

@@ -42,6 +42,7 @@ class _Scores(NamedTuple):
 
 
 @partial(jax.jit, static_argnames="exclusive")
+@jax.numpy_rank_promotion("allow")  # Masks and per-class values broadcast over the rows.
 def fit_open_set_gp(
     mean: jax.Array,
     covariance: jax.Array,

@@ -41,6 +41,7 @@ def condition_on_source(noisy_covariance: jax.Array, cross: jax.Array, targets: 
 
 
 @jax.jit
+@jax.numpy_rank_promotion("allow")  # Masks and per-class values broadcast over the rows.
 def estimate_transfer(
     kernel: jax.Array,
     explained: jax.Array,
