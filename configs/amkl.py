@@ -20,4 +20,5 @@ def get_config() -> ConfigDict:
     config.pyramid.levels = (0, 1)
     config.pyramid.solver = "ott_matching"
     config.svm.c = 1.0
+    config.crop_borders = False
     return config

@@ -22,4 +22,5 @@ def get_config() -> ConfigDict:
     config.stip.encoding.kind = "fisher"
     config.concepts.alone = True
     config.svm.c = 1.0
+    config.crop_borders = False
     return config

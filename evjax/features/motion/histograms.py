@@ -85,6 +85,28 @@ def mbh(flow: np.ndarray, cell: int) -> np.ndarray:
     return np.concatenate([hog(component, cell) for component in flow])
 
 
+def flow_planes(flow: np.ndarray, previous: np.ndarray, cell: int) -> np.ndarray:
+    """HOF, MBH, speed and the change from the previous flow: [2, H, W] -> [27, H / cell, W / cell].
+
+    One pass over all of them is faster than `hof` and `mbh`, whose results it has but for the last bit.
+    """
+    height, width = flow.shape[1:]
+    vectors = np.empty((4, 3, height, width), np.float32)  # The flow, its two gradients, and its change.
+    vectors[0, :2] = flow
+    for component, gradients in zip(flow, vectors[1:3], strict=True):
+        cv2.Sobel(component, cv2.CV_32F, 1, 0, gradients[0], ksize=1)
+        cv2.Sobel(component, cv2.CV_32F, 0, 1, gradients[1], ksize=1)
+    np.subtract(flow, previous, out=vectors[3, :2])
+    np.sqrt(np.einsum("nihw,nihw->nhw", vectors[:, :2], vectors[:, :2]), out=vectors[:, 2])
+    planes = np.empty((3 * BINS + 3, height * width), np.float32)
+    for first, each in zip((0, BINS + 1, 2 * BINS + 1), vectors, strict=False):
+        np.matmul(_BINNING, each.reshape(3, -1), out=planes[first : first + BINS])
+    planes[-2:] = vectors[::3, 2].reshape(2, -1)
+    np.subtract(_STILL, planes[-2], out=planes[BINS])
+    cv2.threshold(planes, 0, 0, cv2.THRESH_TOZERO, planes)
+    return cell_means(planes.reshape(-1, height, width), cell)
+
+
 def root_normalised(histograms: np.ndarray, totals: np.ndarray | None = None) -> np.ndarray:
     """Square roots of each row's shares, whose Euclidean distance is Hellinger's, as bytes: [n, ...] -> [n, dim]."""
     rows = histograms.reshape(len(histograms), math.prod(histograms.shape[1:]))

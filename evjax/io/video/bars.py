@@ -26,7 +26,7 @@ def find_bars(path: Path, start: float, end: float, fps: float | None = None) ->
     """Finds the bars that stay black at every key frame of the span, and so after every cut."""
     with open_source(path, fps) as source:
         brightest, bars = np.zeros((1, 1), np.uint8), NO_BARS
-        for frame, time, _ in _frames_within(source, start, end):
+        for frame, time, _ in frames_within(source, start, end):
             brightest = np.maximum(brightest, _grey(frame, source.first))
             if _reaches_edges(lit := _lit(brightest)):
                 return NO_BARS
@@ -35,7 +35,7 @@ def find_bars(path: Path, start: float, end: float, fps: float | None = None) ->
     return bars
 
 
-def _frames_within(source: Source, start: float, end: float) -> Iterator[TimedFrame]:
+def frames_within(source: Source, start: float, end: float) -> Iterator[TimedFrame]:
     """The frames of a span or, if the span lies in a gap, the frame that stays on screen through it."""
     held = None
     for timed in source.frames(start):

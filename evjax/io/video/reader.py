@@ -14,6 +14,7 @@ import numpy as np
 from evjax.errors import UnreadableVideo, UserError
 from evjax.io.video import watchdog
 from evjax.io.video.bars import fills_frame, find_bars
+from evjax.io.video.borders import find_borders, may_have_borders
 from evjax.io.video.containers import check_duration
 from evjax.io.video.pictures import NO_BARS, Display
 from evjax.io.video.playback import Playback, Source, open_source
@@ -75,6 +76,7 @@ class VideoReader:
     frame. A folder of numbered pictures is read as a video of `fps` frames a second, or 25 if that is None.
 
     Attributes:
+        shown_at: During a pass, the time at which the frame that was just served came on screen.
         duration: After a full pass, the seconds that were read.
         warning: After a full pass, a line on any damage or gap that was met, or None.
     """
@@ -87,15 +89,19 @@ class VideoReader:
         *,
         threads: int = 1,
         crop_bars: bool = False,
+        crop_borders: bool = False,
         fps: float | None = None,
     ) -> None:
-        """One decoder thread suits one process for each core; `threads=0` gives a lone file every core."""
+        """One decoder thread suits one process for each core; `threads=0` gives a lone file every core.
+
+        `crop_bars` cuts off black bars. With `crop_borders` too, so are blurred and coloured borders.
+        """
         _check_fps(fps)
         if not 0 <= start < (math.inf if end is None else end):
             raise ValueError(f"expected 0 <= start < end, got {start} and {end}")
         self.path, self.start, self.end, self.threads = Path(path), start, end, threads
-        self.crop_bars, self.fps = crop_bars, fps
-        self.duration = 0.0
+        self.crop_bars, self.crop_borders, self.fps = crop_bars, crop_borders, fps
+        self.duration = self.shown_at = 0.0
         self.warning: str | None = None
 
     def frames(self, rate: float, height: int, color: bool = False) -> Iterator[np.ndarray]:
@@ -127,6 +133,7 @@ class VideoReader:
                     gaps.append((held, reached))
                 skips = skip_gaps and last - first > longest_hold
                 pictures: dict[int, np.ndarray] = {}
+                self.shown_at = shown
                 for index in schedule.take_edges(first, last) if skips else schedule.take_before(reached):
                     watchdog.beat()
                     if index not in pictures:
@@ -150,6 +157,9 @@ class VideoReader:
     def _display(self, source: Source, end: float) -> Display:
         may_have_bars = self.crop_bars and (self.start > 0 or not fills_frame(source.first))
         bars = find_bars(self.path, self.start, end, self.fps) if may_have_bars else NO_BARS
+        seeks_borders = self.crop_bars and self.crop_borders and not any(bars)
+        if seeks_borders and (self.start > 0 or may_have_borders(source.first)):
+            bars = find_borders(self.path, self.start, end, self.fps)
         return Display.of(source.first, source.pixel_aspect, bars)
 
 

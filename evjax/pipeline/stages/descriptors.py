@@ -13,6 +13,7 @@ from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
 from evjax.features import Extractor
 from evjax.features.choosing import video_features
+from evjax.features.motion.cuboids import MotionExtractor
 from evjax.features.protocol import ExtractedClip
 from evjax.io.storage.archive import ArchiveWriter
 from evjax.io.video import VideoReader, blamed_on_video
@@ -77,7 +78,9 @@ def _extracted(
 
     with blamed_on_video(reader.path):
         for index, frame in reader.sample([extractor.view for extractor in extractors], skip_gaps=True):
-            yield from timed(index, extractors[index].push(frame))
+            if isinstance(extractor := extractors[index], MotionExtractor):
+                extractor.shown_at = reader.shown_at
+            yield from timed(index, extractor.push(frame))
         if video.has_changed():  # The keys are those of other content.
             raise UnreadableVideo(reader.path, "it changed during the run")
         for index, extractor in enumerate(extractors):
@@ -91,7 +94,15 @@ def extract_descriptors(video: IdentifiedClip, settings: Settings, threads: int 
         return found
     features, clip = {feature.name: feature for feature in video_features(settings)}, video.clip
     missing = {entry: features[name].extractor() for name, entry in video.entries.items() if not entry.header()}
-    reader = VideoReader(clip.path, clip.start, clip.end, threads=threads, crop_bars=settings.crop_bars, fps=clip.fps)
+    reader = VideoReader(
+        clip.path,
+        clip.start,
+        clip.end,
+        threads=threads,
+        crop_bars=settings.crop_bars,
+        crop_borders=settings.crop_borders,
+        fps=clip.fps,
+    )
     with contextlib.ExitStack() as stack:
         recorders = [_Recorder(stack.enter_context(entry.writing())) for entry in missing]
         for index, descriptors in _extracted(video, reader, list(filter(None, missing.values()))):

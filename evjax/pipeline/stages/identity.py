@@ -67,6 +67,7 @@ def identify_each(
 ) -> Iterator[IdentifiedClip | UnreadableVideo]:
     """Reads each file once, however many spans come from it."""
     keys = {feature.name: key for feature in video_features(settings) if (key := feature.descriptor_key())}
+    cropping = settings.crop_bars, settings.crop_bars and settings.crop_borders
     read = functools.lru_cache(4096)(lambda path, fps: (_stamp(path), _content(path, fps)))
 
     def identify(clip: Clip) -> IdentifiedClip | UnreadableVideo:
@@ -78,7 +79,7 @@ def identify_each(
             return error
         except OSError as error:
             return UnreadableVideo(clip.path, (error.strerror or str(error)).lower())
-        footage = content, clip.start, clip.end, settings.crop_bars, READER_KEY
+        footage = content, clip.start, clip.end, cropping, READER_KEY
         entries = {name: cache.entry("descriptors", *footage, key) for name, key in keys.items()}
         return IdentifiedClip(clip, content, entries, stamp)
 
