@@ -177,7 +177,9 @@ def _source_prior(
         columns = (pad(each.T).T for each in (mean[some], y[target[some]] - y[target[some]].mean(0)))
         outputs = max(y[target].any(0).sum() - exclusive, 1)
         scalars = map(np.float32, (learned.noise, outputs, familiarity))
-        transfer = float(ops.estimate_transfer(*squares, *columns, pad(np.ones(len(some), bool)), *scalars))
+        # Labels of one class centre to 0, which a transfer of 0 would fit perfectly, so the prior alone decides.
+        counted = np.full(len(some), np.ptp(y[target[some]], axis=0).any())
+        transfer = float(ops.estimate_transfer(*squares, *columns, pad(counted), *scalars))
     # The target's labels say nothing of a class that they lack, and that class says nothing of the others.
     by_class = np.where(given.any(0) & ~y[target].any(0), max(transfer, _SOLE_TEACHER), transfer).astype(np.float32)
     return _Prior(

@@ -108,7 +108,9 @@ def fit_open_set_gp(
 
     # The posterior, before any guess.
     open_noise = jnp.where(are_windows, _WINDOW_NOISE, _OPEN_NOISE)
-    undecided_noise = open_noise * (_CAUTIOUS_NOISE / open_noise) ** jnp.minimum(4 * closedness, 1.5)
+    # Where one event fills the unlabelled videos, the others stand out as if they were open. Only the coverage tells.
+    doubt = jnp.fmax(closedness, 2 * (coverage - 0.45))
+    undecided_noise = jnp.minimum(open_noise * (_CAUTIOUS_NOISE / open_noise) ** (4 * doubt), _IGNORED)
     cases = [is_thresholded, guesses_closed, acting == CLOSED]
     regression = regress(jnp.select(cases, [open_noise, _GUESS_NOISE, _IGNORED], undecided_noise))
     first = predict(regression, targets)
