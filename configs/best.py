@@ -4,17 +4,16 @@ import evjax
 
 
 def get_config() -> ConfigDict:
-    """Adds DINOv2 and SigLIP embeddings, and the events' names. Needs the extra `pretrained`, and 0.9 GB of weights.
+    """Adds the video network X-CLIP to motion, and reads the events' names. The first run downloads 0.8 GB.
 
     Train with:
 
         evjax train --config best --target mine/ --source web/ --unlabeled pile/ --out model.evjax
 
-    With three labelled clips an event, expect a MAP of 80.6 ± 5.1 on fights, 97.5 ± 0.7 on interactions and
-    99.4 ± 0.3 on workouts, the tasks of docs/results.md:
+    To measure it on one of the tasks of docs/results.md:
 
         python -m experiments.studies.tasks --config=best --tasks=$DATA/tasks/interactions
     """
     config = evjax.config.defaults()
-    config.features = ("motion", "dinov2", "siglip")
+    config.features = ("motion", "xclip")
     return config

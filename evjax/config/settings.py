@@ -22,6 +22,7 @@ METHODS = {
 }
 FEATURES: dict[str, str] = {}  # The same for features, filled from the sections of `Settings`.
 _NETWORK = "evjax.features.networks.feature:NetworkFeature"
+_VIDEO_NETWORK = "evjax.features.networks.feature:VideoNetworkFeature"
 
 
 def setting(default: T, meaning: str, **allowed: Any) -> T:
@@ -102,6 +103,19 @@ class JointEmbedding(Embedding):
     """Of a network that embeds text in the same space as frames."""
 
     reads_text: ClassVar[bool] = True
+
+
+@dataclass(frozen=True)
+class VideoEmbedding:
+    """Of a network that embeds several frames together, and text in the same space."""
+
+    model: str = setting("", "A name on the Hugging Face hub, or a folder with the same files")
+    precision: str = setting(
+        "auto",
+        "Of the network's products; auto takes bfloat16 where the hardware has it",
+        choices=("auto", "float32", "bfloat16"),
+    )
+    encoding: ClassVar[Encoding] = Encoding("mean")
 
 
 @dataclass(frozen=True)
@@ -187,6 +201,7 @@ class Settings:
     trajectories: Trajectories = feature(Trajectories(), "evjax.features.papers.trajectories:TrajectoryFeature")
     dinov2: Embedding = feature(Embedding("facebook/dinov2-small"), _NETWORK)
     siglip: Embedding = feature(JointEmbedding("google/siglip-base-patch16-224"), _NETWORK)
+    xclip: VideoEmbedding = feature(VideoEmbedding("microsoft/xclip-base-patch32"), _VIDEO_NETWORK)
     ready: Ready = Ready()
     pyramid: Pyramid = Pyramid()
     auto: Auto = Auto()

@@ -1,15 +1,14 @@
-"""Runs a pretrained network on cached frames and on users' words, and caches what it gives."""
+"""Runs a pretrained network on cached frames, and caches what it gives."""
 
 import functools
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from evjax.config.settings import Embedding
-from evjax.errors import UserError
 from evjax.features.networks.frames import FRAME_SIDE, tile_embeddings
-from evjax.features.networks.network import Network
+from evjax.features.networks.network import Network, open_as_trained
+from evjax.features.networks.phrases import phrase_embeddings
 from evjax.features.pooling import PoolingEncoder
 from evjax.features.protocol import ExtractedClip
 from evjax.io.storage.cache import Cache, Entry
@@ -17,7 +16,6 @@ from evjax.records import Descriptors, Vocabulary
 
 _VERSION = 1  # Part of the cache key: raise it with any change to the embeddings.
 _FRAMES = 16  # Tiled at once.
-_PROMPTS = ("{}", "a photo of {}", "a video of people: {}")
 open_network = functools.cache(Network)
 
 
@@ -42,15 +40,6 @@ def frame_embeddings(video: ExtractedClip, feature: str, network: Network, cache
     return _entry(video, feature, network, cache).arrays(compute)
 
 
-def in_words(name: str) -> str:
-    """An event's name as a network's text tower expects it.
-
-    >>> in_words("BodyWeightSquats"), in_words("jump_rope-2")
-    ('body weight squats', 'jump rope 2')
-    """
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]+", " ", name).lower()
-
-
 class NetworkEncoder(PoolingEncoder):
     """A volume's encoding is the mean of its frames' embeddings, at unit length."""
 
@@ -58,14 +47,8 @@ class NetworkEncoder(PoolingEncoder):
         self, name: str, settings: Embedding, vocabulary: Vocabulary, levels: tuple[int, ...], cache: Cache
     ) -> None:
         super().__init__(name, settings, {}, levels, cache, {})
-        trained = {key: bytes(text).decode() for key, text in vocabulary.items()}
-        revision = trained["revision"] if trained.get("location") == settings.model else ""
-        self._network, self._reads_text = open_network(settings.model, revision), settings.reads_text
-        if self._network.fingerprint != trained["fingerprint"]:
-            raise UserError(
-                f"{settings.model}: these are not the weights that the model was trained with; "
-                f"give their folder with --config.{name}.model=DIR"
-            )
+        self._network = open_as_trained(open_network, name, settings.model, vocabulary)
+        self._reads_text = settings.reads_text
 
     def descriptors(self, video: ExtractedClip) -> Iterator[Descriptors]:
         found = frame_embeddings(video, self.name, self._network, self.cache)
@@ -76,12 +59,7 @@ class NetworkEncoder(PoolingEncoder):
         return _entry(video, self.name, self._network, self.cache).key
 
     def text_weights(self, phrases: Sequence[str]) -> dict[str, np.ndarray]:
-        def weights(phrase: str) -> np.ndarray:
-            prompts = [prompt.format(in_words(phrase)) for prompt in _PROMPTS]
-            entry = self.cache.entry("embeddings", prompts, self._network.fingerprint, _VERSION)
-            mean = entry.arrays(lambda: {"mean": self._network.embed_texts(prompts).mean(0)})["mean"]
-            return self._network.logit_scale * mean / np.linalg.norm(mean)
-
         if not self._reads_text:
             return {}
-        return {f"frame/L{min(self.levels)}": np.array(list(map(weights, phrases)), np.float32)}
+        embeddings = phrase_embeddings(phrases, self._network, self.cache)
+        return {f"frame/L{min(self.levels)}": self._network.logit_scale * embeddings}

@@ -1,11 +1,12 @@
-"""The feature of any pretrained network: workers cache frames, and the network runs on them later, in JAX."""
+"""The features of pretrained networks: workers cache frames, and the network runs on them later, in JAX."""
 
 from typing import Any
 
 import numpy as np
 
-from evjax.config.settings import Embedding
+from evjax.config.settings import Embedding, VideoEmbedding
 from evjax.features.networks.frames import FrameExtractor
+from evjax.features.networks.keyframes import KEYFRAMES_VERSION, KeyframeExtractor
 from evjax.features.protocol import Encoder, ExtractedClip, Extractor, Feature, TrainingSample
 from evjax.io.storage.cache import Cache
 from evjax.records import Vocabulary
@@ -14,6 +15,8 @@ _FRAMES_VERSION = 1  # Part of the cache key: raise it with any change to the fr
 
 
 class NetworkFeature(Feature):
+    """The embeddings of single frames, from DINOv2 or SigLIP."""
+
     def __init__(self, name: str, settings: Embedding) -> None:
         self.name, self.settings, self.reads_text = name, settings, settings.reads_text
 
@@ -36,11 +39,45 @@ class NetworkFeature(Feature):
         """A model keeps no weights, only what identifies them."""
         from evjax.features.networks import embedding
 
-        network = embedding.open_network(self.settings.model, "")
-        texts = {"fingerprint": network.fingerprint, "revision": network.revision, "location": network.location}
-        return {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
+        return embedding.open_network(self.settings.model, "").identity()
 
     def encoder(self, vocabulary: Vocabulary, levels: tuple[int, ...], cache: Cache) -> Encoder:
         from evjax.features.networks.embedding import NetworkEncoder
 
         return NetworkEncoder(self.name, self.settings, vocabulary, levels, cache)
+
+
+class VideoNetworkFeature(Feature):
+    """The embeddings of snippets of a few frames, from X-CLIP."""
+
+    reads_text = True
+
+    def __init__(self, name: str, settings: VideoEmbedding) -> None:
+        self.name, self.settings = name, settings
+
+    def extractor(self) -> Extractor:
+        return KeyframeExtractor()
+
+    def descriptor_key(self) -> Any:
+        return "keyframes", KEYFRAMES_VERSION
+
+    def prefetch(self, video: ExtractedClip | None, cache: Cache) -> None:
+        """Embeds a clip as one window. How a long video is cut depends on windows that are not known yet."""
+        encoder = self.encoder(self.identity(), (0,), cache)
+        if video:
+            list(encoder.encode(video, np.array([[0, video.duration]])))
+
+    def identity(self) -> Vocabulary:
+        """What identifies the weights. This downloads them, or says why it cannot."""
+        from evjax.features.networks.xclip import open_xclip
+
+        return open_xclip(self.settings.model, "").identity()
+
+    def fit(self, sample: TrainingSample) -> Vocabulary:
+        return self.identity()
+
+    def encoder(self, vocabulary: Vocabulary, levels: tuple[int, ...], cache: Cache) -> Encoder:
+        """The network sees whole frames, so its parts are at level 0 whatever the `levels`."""
+        from evjax.features.networks.snippet_encoder import SnippetEncoder
+
+        return SnippetEncoder(self.name, self.settings, vocabulary, cache)

@@ -1,10 +1,11 @@
 """Embeddings of frames and phrases from a pretrained network."""
 
+import abc
 import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -15,11 +16,14 @@ from evjax.features.networks.frames import FRAME_SIDE
 from evjax.io.storage.checkpoints import Checkpoint
 from evjax.ops import tiling
 from evjax.ops.networks.transformer import Affine, Encoder, encode_tokens, patch_tokens
+from evjax.records import Vocabulary
+
+P = TypeVar("P", bound="Pretrained")
 
 _STREAMS = 2  # Inputs under way at once on a CPU, so that one's products fill the cores that another leaves idle.
 
 
-class Network:
+class Pretrained(abc.ABC):
     """A pretrained model, by its hub name or its folder. Each tower is loaded when it is first used.
 
     Each input goes through on its own, so that one shape is compiled and no result depends on its company.
@@ -37,8 +41,28 @@ class Network:
     @cached_property
     def fingerprint(self) -> str:
         """Identifies the model by its content, wherever it is kept."""
-        towers.architecture(self._checkpoint)  # Refuses an unknown model before its weights are downloaded.
+        self._check_architecture()  # Before the weights are downloaded.
         return self._checkpoint.fingerprint()
+
+    def identity(self) -> Vocabulary:
+        """What a model keeps in place of the weights, so that it finds the same ones again."""
+        texts = {"fingerprint": self.fingerprint, "revision": self.revision, "location": self.location}
+        return {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
+
+    @abc.abstractmethod
+    def _check_architecture(self) -> None:
+        """Refuses a checkpoint of a kind that this class cannot run."""
+
+    @abc.abstractmethod
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """n phrases -> float32 [n, d], of unit length, in the space of the pictures."""
+
+
+class Network(Pretrained):
+    """A network that embeds one frame at a time."""
+
+    def _check_architecture(self) -> None:
+        towers.architecture(self._checkpoint)
 
     @property
     def has_text(self) -> bool:
@@ -59,7 +83,6 @@ class Network:
         return _embed_each(lambda x: encode_tokens(patch_tokens(x, patches), encoder, style, token), frames, encoder)
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
-        """n phrases -> float32 [n, d], of unit length, in the space of the frames."""
         _, words, positions, encoder, style = self._text
         return _embed_each(
             lambda ids: encode_tokens(words[ids] + positions, encoder, style, -1), map(self.token_ids, texts), encoder
@@ -85,11 +108,27 @@ class Network:
         return towers.architecture(checkpoint).load_text(checkpoint)
 
 
+def open_as_trained(open_at: Callable[[str, str], P], feature: str, location: str, identity: Vocabulary) -> P:
+    """Opens the network that a model was trained with, and refuses any other weights."""
+    trained = {key: bytes(text).decode() for key, text in identity.items()}
+    network = open_at(location, trained["revision"] if trained.get("location") == location else "")
+    if network.fingerprint != trained["fingerprint"]:
+        raise UserError(
+            f"{location}: these are not the weights that the model was trained with; "
+            f"give their folder with --config.{feature}.model=DIR"
+        )
+    return network
+
+
+def run_each(embed: Callable[[Any], jax.Array], inputs: Iterable[Any]) -> list[jax.Array]:
+    """Runs a network on each input, keeping all the cores or the accelerator busy."""
+    if not tiling.on_cpu():
+        return list(map(embed, inputs))
+    with ThreadPoolExecutor(_STREAMS) as streams:
+        return list(streams.map(lambda item: embed(item).block_until_ready(), inputs))
+
+
 def _embed_each(embed: Callable[[Any], jax.Array], inputs: Iterable[Any], encoder: Encoder) -> np.ndarray:
-    if tiling.on_cpu():
-        with ThreadPoolExecutor(_STREAMS) as streams:
-            embeddings = list(streams.map(lambda item: embed(item).block_until_ready(), inputs))
-    else:
-        embeddings = list(map(embed, inputs))
+    embeddings = run_each(embed, inputs)
     last = encoder.head if isinstance(encoder.head, Affine) else encoder.norm
     return np.array(embeddings, np.float32).reshape(len(embeddings), len(last.bias))

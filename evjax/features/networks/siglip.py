@@ -1,7 +1,6 @@
 """SigLIP (Zhai et al. 2023): a vision tower and a text tower that embed into one space."""
 
 import string
-from typing import Any
 
 import jax
 
@@ -11,13 +10,14 @@ from evjax.features.networks.towers import (
     TextTower,
     VisionTower,
     load_affine,
+    load_clip_layers,
     load_mlp,
     load_patches,
     load_style,
     require_setting,
 )
 from evjax.io.storage.checkpoints import CONFIG, Checkpoint
-from evjax.ops.networks.transformer import Affine, AttentionPool, Encoder, Layer
+from evjax.ops.networks.transformer import Affine, AttentionPool, Encoder
 
 _DEFAULTS = BASE_SIZE | {"hidden_act": "gelu_pytorch_tanh", "image_size": 224}
 # As in transformers. The model's tokenizer.json alone would keep `/`, `<`, `>` and SentencePiece's mark for a space.
@@ -30,25 +30,13 @@ def load_vision(checkpoint: Checkpoint) -> VisionTower:
     require_setting(checkpoint, config, "image_size", FRAME_SIDE)
     style = load_style(checkpoint, config)
     encoder = Encoder(
-        _layers(checkpoint, "vision_model", config),
+        list(load_clip_layers(checkpoint, "vision_model", config["num_hidden_layers"])),
         load_affine(checkpoint, "vision_model.post_layernorm"),
         _pool(checkpoint, "vision_model.head"),
     )
     positions = checkpoint.tensor("vision_model.embeddings.position_embedding.weight")
     patches = load_patches(checkpoint, "vision_model.embeddings.patch_embedding", positions, prefix=positions[:0])
     return VisionTower(patches, encoder, style, token=None)
-
-
-def _layers(checkpoint: Checkpoint, tower: str, config: dict[str, Any]) -> list[Layer]:
-    return [
-        Layer(
-            load_affine(checkpoint, f"{name}.layer_norm1"),
-            load_affine(checkpoint, *(f"{name}.self_attn.{part}_proj" for part in "qkv")),
-            load_affine(checkpoint, f"{name}.self_attn.out_proj"),
-            load_mlp(checkpoint, name, "layer_norm2"),
-        )
-        for name in (f"{tower}.encoder.layers.{index}" for index in range(config["num_hidden_layers"]))
-    ]
 
 
 def _pool(checkpoint: Checkpoint, name: str) -> AttentionPool:
@@ -70,7 +58,7 @@ def load_text(checkpoint: Checkpoint) -> TextTower:
     config = _DEFAULTS | checkpoint.settings(CONFIG).get("text_config", {})
     style = load_style(checkpoint, config)
     encoder = Encoder(
-        _layers(checkpoint, "text_model", config),
+        list(load_clip_layers(checkpoint, "text_model", config["num_hidden_layers"])),
         load_affine(checkpoint, "text_model.final_layer_norm"),
         load_affine(checkpoint, "text_model.head"),
     )

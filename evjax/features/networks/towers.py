@@ -2,7 +2,7 @@
 
 import importlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from evjax.config.settings import FEATURES, Embedding, Settings
 from evjax.errors import UserError
 from evjax.features.networks.frames import FRAME_SIDE
 from evjax.io.storage.checkpoints import CONFIG, PREPROCESSOR, Checkpoint
-from evjax.ops.networks.transformer import ACTIVATIONS, Affine, Encoder, Mlp, Patches, Style
+from evjax.ops.networks.transformer import ACTIVATIONS, Affine, Encoder, Layer, Mlp, Patches, Style
 
 # A config.json may leave out whatever equals transformers' defaults.
 BASE_SIZE: dict[str, Any] = {"num_hidden_layers": 12, "num_attention_heads": 12, "layer_norm_eps": 1e-6}
@@ -28,7 +28,7 @@ class VisionTower(NamedTuple):
 
 
 class TextTower(NamedTuple):
-    token_ids: Callable[[str], list[int]]  # A phrase's tokens, cut or padded to the length of `positions`.
+    token_ids: Callable[[str], list[int]]  # A phrase's tokens, at most as many as `positions`.
     words: np.ndarray  # [vocabulary, width]
     positions: np.ndarray  # [tokens, width]
     encoder: Encoder
@@ -44,7 +44,9 @@ def architecture(checkpoint: Checkpoint) -> ModuleType:
     return importlib.import_module(f"{__package__}.{config['model_type']}")
 
 
-def load_patches(checkpoint: Checkpoint, name: str, positions: np.ndarray, prefix: np.ndarray) -> Patches:
+def load_patches(
+    checkpoint: Checkpoint, name: str, positions: np.ndarray, prefix: np.ndarray, has_bias: bool = True
+) -> Patches:
     kernel = checkpoint.tensor(f"{name}.weight").transpose(2, 3, 1, 0)
     if FRAME_SIDE % len(kernel):
         raise UserError(f"{checkpoint.location}: patches of {len(kernel)} pixels do not tile a frame of {FRAME_SIDE}")
@@ -52,7 +54,9 @@ def load_patches(checkpoint: Checkpoint, name: str, positions: np.ndarray, prefi
     if not {"image_mean", "image_std"} <= preprocessor.keys():
         raise UserError(f"{checkpoint.location}: {PREPROCESSOR} must give image_mean and image_std")
     mean, deviation = (255 * np.array(preprocessor[key], np.float32) for key in ("image_mean", "image_std"))
-    offsets = _resize_positions(positions, FRAME_SIDE // len(kernel)) + checkpoint.tensor(f"{name}.bias")
+    offsets = _resize_positions(positions, FRAME_SIDE // len(kernel))
+    if has_bias:
+        offsets = offsets + checkpoint.tensor(f"{name}.bias")
     return Patches(*jax.device_put((mean, deviation, kernel, offsets, prefix)))
 
 
@@ -62,6 +66,17 @@ def _resize_positions(positions: np.ndarray, side: int) -> np.ndarray:
     # OpenCV's cubic is PyTorch's; that of `jax.image` has another kernel and other borders.
     taps = cv2.resize(np.eye(old, dtype=np.float32), (old, side), interpolation=cv2.INTER_CUBIC)
     return np.einsum("yi,xj,ijw->yxw", taps, taps, positions.reshape(old, old, -1), optimize=True).reshape(side**2, -1)
+
+
+def load_clip_layers(checkpoint: Checkpoint, tower: str, count: int) -> Iterator[Layer]:
+    """The layers of a tower that is laid out as CLIP's are."""
+    for name in (f"{tower}.encoder.layers.{index}" for index in range(count)):
+        yield Layer(
+            load_affine(checkpoint, f"{name}.layer_norm1"),
+            load_affine(checkpoint, *(f"{name}.self_attn.{part}_proj" for part in "qkv")),
+            load_affine(checkpoint, f"{name}.self_attn.out_proj"),
+            load_mlp(checkpoint, name, "layer_norm2"),
+        )
 
 
 def load_mlp(checkpoint: Checkpoint, name: str, norm: str, scale: np.ndarray | float = 1.0) -> Mlp:

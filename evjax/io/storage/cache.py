@@ -81,9 +81,18 @@ class Entry:
 
     def arrays(self, compute: Callable[[], Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
         """The stored arrays, computed and stored first if need be."""
+        stored = self.load()
+        return self.store(compute()) if stored is None else stored
+
+    def load(self) -> dict[str, np.ndarray] | None:
+        """The stored arrays, or None if they are absent or damaged."""
         with contextlib.suppress(*DAMAGE), Archive(self.path) as archive:
             return {name: archive[name] for name in archive.header()["names"]}
-        arrays = {name: np.asarray(array) for name, array in compute().items()}
+        return None
+
+    def store(self, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Replaces the entry with these arrays, and returns them."""
+        arrays = {name: np.asarray(array) for name, array in given.items()}
         with self.writing() as writer:
             writer.add(arrays)
             writer.add_header({"names": list(arrays)})

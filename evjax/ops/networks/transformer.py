@@ -1,4 +1,4 @@
-"""The pre-norm transformer encoder that DINOv2 and both towers of SigLIP share.
+"""The pre-norm transformer encoder that DINOv2, SigLIP and X-CLIP share.
 
 Each function takes one sequence; `jax.vmap` batches it.
 """
@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),
     "gelu_pytorch_tanh": partial(jax.nn.gelu, approximate=True),
+    "quick_gelu": lambda x: x * jax.nn.sigmoid(1.702 * x),
 }
 
 _einsum = partial(jnp.einsum, precision="highest")
@@ -25,6 +26,7 @@ class Style(NamedTuple):
     heads: int
     activation: str  # A key of ACTIVATIONS.
     epsilon: float  # Of the layer norms.
+    causal: bool = False  # Whether a token attends only to itself and those before it.
 
 
 class Affine(NamedTuple):
@@ -58,11 +60,15 @@ class Encoder(NamedTuple):
     head: AttentionPool | Affine | None
 
 
-def _dense(x: jax.Array, affine: Affine) -> jax.Array:
+def dense(x: jax.Array, affine: Affine) -> jax.Array:
+    """Weights in bfloat16 make the products bfloat16. The sums are always float32."""
+    if affine.weight.dtype == jnp.bfloat16:
+        rounded = x.astype(jnp.bfloat16)
+        return jnp.einsum("ti,oi->to", rounded, affine.weight, preferred_element_type=jnp.float32) + affine.bias
     return _einsum("ti,oi->to", x, affine.weight) + affine.bias
 
 
-def _layer_norm(x: jax.Array, affine: Affine, style: Style) -> jax.Array:
+def layer_norm(x: jax.Array, affine: Affine, style: Style) -> jax.Array:
     centred = x - x.mean(-1, keepdims=True)
     return (
         centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + style.epsilon) * affine.weight
@@ -70,10 +76,12 @@ def _layer_norm(x: jax.Array, affine: Affine, style: Style) -> jax.Array:
     )
 
 
-def _attend(x: jax.Array, qkv: Affine, style: Style) -> jax.Array:
+def attend(x: jax.Array, qkv: Affine, style: Style) -> jax.Array:
     """Every token's attention to every token."""
-    q, k, v = (part.reshape(len(x), style.heads, -1).swapaxes(0, 1) for part in jnp.split(_dense(x, qkv), 3, axis=-1))
+    q, k, v = (part.reshape(len(x), style.heads, -1).swapaxes(0, 1) for part in jnp.split(dense(x, qkv), 3, axis=-1))
     logits = _einsum("hqd,hkd->hqk", q * q.shape[-1] ** -0.5, k)
+    if style.causal:
+        logits = jnp.where(jnp.tri(len(x), dtype=bool)[None], logits, -jnp.inf)
     weights = jnp.exp(logits - logits.max(-1, keepdims=True))
     # The softmax's division comes after the product, where there is less to divide.
     mixed = _einsum("hqk,hkd->hqd", weights, v) / weights.sum(-1, keepdims=True)
@@ -94,29 +102,29 @@ def _attend_once(query: jax.Array, x: jax.Array, kv: Affine, style: Style) -> ja
 
 
 def _add_mlp(x: jax.Array, mlp: Mlp, style: Style) -> jax.Array:
-    hidden = _dense(_layer_norm(x, mlp.norm, style), mlp.expand)
-    return x + _dense(ACTIVATIONS[style.activation](hidden), mlp.contract)
+    hidden = dense(layer_norm(x, mlp.norm, style), mlp.expand)
+    return x + dense(ACTIVATIONS[style.activation](hidden), mlp.contract)
 
 
 @partial(jax.jit, static_argnames=("style", "token"))
-def _apply_layer(x: jax.Array, layer: Layer, style: Style, token: int | None = None) -> jax.Array:
+def apply_layer(x: jax.Array, layer: Layer, style: Style, token: int | None = None) -> jax.Array:
     """One layer's output for every token, or for `token` alone."""
-    normed, width = _layer_norm(x, layer.norm, style), x.shape[1]
+    normed, width = layer_norm(x, layer.norm, style), x.shape[1]
     if token is None:
-        attended = _attend(normed, layer.qkv, style)
+        attended = attend(normed, layer.qkv, style)
     else:
         q, kv = (Affine(*(array[rows] for array in layer.qkv)) for rows in (slice(width), slice(width, None)))
-        x, attended = x[token, None], _attend_once(_dense(normed[token, None], q), normed, kv, style)
-    return _add_mlp(x + _dense(attended, layer.mix), layer.mlp, style)
+        x, attended = x[token, None], _attend_once(dense(normed[token, None], q), normed, kv, style)
+    return _add_mlp(x + dense(attended, layer.mix), layer.mlp, style)
 
 
 @partial(jax.jit, static_argnames="style")
 def _pool(x: jax.Array, norm: Affine, head: AttentionPool | Affine | None, style: Style) -> jax.Array:
-    x = _layer_norm(x, norm, style)
+    x = layer_norm(x, norm, style)
     if isinstance(head, AttentionPool):
-        x = _add_mlp(_dense(_attend_once(head.query, x, head.kv, style), head.mix), head.mlp, style)
+        x = _add_mlp(dense(_attend_once(head.query, x, head.kv, style), head.mix), head.mlp, style)
     elif head is not None:
-        x = _dense(x, head)
+        x = dense(x, head)
     return x[0] / jnp.linalg.norm(x[0])
 
 
@@ -141,8 +149,21 @@ def encode_tokens(tokens: ArrayLike, encoder: Encoder, style: Style, token: int 
     if (token is None) != isinstance(encoder.head, AttentionPool):
         raise ValueError("give either a token to read or a head that pools by attention")
     for layer in encoder.layers[:-1]:
-        x = _apply_layer(x, layer, style)
-    return _pool(_apply_layer(x, encoder.layers[-1], style, token), encoder.norm, encoder.head, style)
+        x = apply_layer(x, layer, style)
+    return _pool(apply_layer(x, encoder.layers[-1], style, token), encoder.norm, encoder.head, style)
+
+
+def encode_prefix(tokens: ArrayLike, length: int, encoder: Encoder, style: Style) -> jax.Array:
+    """Embeds the first `length` tokens of a padded sequence with a causal transformer, at unit length.
+
+    The head reads the last of those tokens, which cannot see the padding. So one compiled shape serves many lengths.
+    """
+    if not style.causal:
+        raise ValueError("only a causal transformer ignores the padding after a prefix")
+    x = jnp.asarray(tokens)
+    for layer in encoder.layers:
+        x = apply_layer(x, layer, style)
+    return _pool(jax.lax.dynamic_slice_in_dim(x, length - 1, 1), encoder.norm, encoder.head, style)
 
 
 class Patches(NamedTuple):
