@@ -1,6 +1,7 @@
 """Fills the HTML templates. Every value is escaped, so users' labels and names stay text."""
 
 import base64
+import math
 from typing import Any
 
 import imageio.v3 as iio
@@ -11,6 +12,7 @@ from evjax.records import clock
 
 _PALE, _DEEP = np.array([243, 246, 250]), np.array([20, 75, 150])
 _TALLEST = 600  # Rows of a heat map.
+_TICK_SECONDS, _MOST_TICKS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800), 6
 
 
 def _data_url(content: bytes, kind: str) -> str:
@@ -31,6 +33,17 @@ def _steps(curve: np.ndarray) -> str:
     )
 
 
+def _ticks(start: float, duration: float) -> range:
+    """Round times along an axis, few enough for the width of a phone.
+
+    >>> list(_ticks(50, 600))
+    [120, 240, 360, 480, 600]
+    """
+    least = duration / _MOST_TICKS
+    step = next((each for each in _TICK_SECONDS if each >= least), 3600 * math.ceil(least / 3600))
+    return range(step * math.ceil(start / step), math.floor(start + duration) + 1, step)
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("evjax.report"),
     autoescape=True,
@@ -47,7 +60,7 @@ _TEMPLATES.filters |= {
     "heat_map": _heat_map,
     "steps": _steps,
 }
-_TEMPLATES.globals["zip"] = zip
+_TEMPLATES.globals |= {"zip": zip, "ticks": _ticks}
 
 
 def render(template: str, **values: Any) -> bytes:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evjax.records import Filmstrip, Prediction
+from evjax.records import Filmstrip, Prediction, Segment
 
 
 class Card(NamedTuple):
@@ -14,12 +14,29 @@ class Card(NamedTuple):
     film: Filmstrip | None = None
 
 
+class Moment(NamedTuple):
+    """A segment of a timeline that is shown on its own."""
+
+    segment: Segment
+    film: Filmstrip | None = None
+
+
+class Timeline(NamedTuple):
+    """What happens when in one video."""
+
+    prediction: Prediction
+    moments: Sequence[Moment]  # The surest of them, in time order.
+    omitted: int  # How many more it has.
+    truth: Sequence[Segment] = ()  # The labelled spans, if they are known.
+
+
 class Shelf(NamedTuple):
     """One event's videos."""
 
     event: str
     videos: int
     rows: Mapping[str, Sequence[Card]]  # By heading.
+    timelines: Sequence[Timeline] = ()
 
 
 class Weights(NamedTuple):

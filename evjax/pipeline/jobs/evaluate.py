@@ -8,9 +8,8 @@ from typing import Unpack
 from evjax.errors import UserError, and_more, log, near_match
 from evjax.io.paths import normal_form
 from evjax.methods.metrics import measure
-from evjax.methods.moments import measure_moments
 from evjax.pipeline.outputs import kinds, tables
-from evjax.pipeline.outputs.evaluation_page import evaluation_page
+from evjax.pipeline.outputs.evaluation_page import Scans, evaluation_page
 from evjax.pipeline.stages.corpus import group_numbers
 from evjax.pipeline.stages.identity import IdentifiedClip
 from evjax.pipeline.stages.inference import predict_stream
@@ -24,7 +23,7 @@ from evjax.pipeline.stages.opening import (
     within,
 )
 from evjax.pipeline.stages.reading import ReadProblems, identify_set, try_opening
-from evjax.records import BACKGROUND, Evaluation, Model, MomentMetrics, Prediction, Predictions, Segment, VideoSet
+from evjax.records import BACKGROUND, Evaluation, Model, Prediction, Predictions, Segment, VideoSet
 
 
 def evaluate(
@@ -57,17 +56,18 @@ def evaluate(
     counted = [predictions[row] for row in measured]
     evaluation = measure(Predictions.of(counted), group_numbers([clips[row] for row in measured]))
     evaluation = replace(evaluation, predictions=Predictions.of(predictions), overlap=overlap, measured=tuple(measured))
-    evaluation = replace(evaluation, moments=_measure_moments(job, counted))
+    if scans := _scan_files(job, counted):
+        evaluation = replace(evaluation, moments=scans.measure(scans.predictions))
     if job.outputs:
         job.outputs.write(
             tables.evaluation_metrics(evaluation),
             tables.PredictionTable.of(model, [tests]).as_bytes(predictions),
-            evaluation_page(evaluation, counted, model, tests.name, note, job.runtime),
+            evaluation_page(evaluation, counted, scans, model, tests.name, note, job.runtime),
         )
     return evaluation
 
 
-def _measure_moments(job: ModelJob, predictions: Sequence[Prediction]) -> MomentMetrics | None:
+def _scan_files(job: ModelJob, predictions: Sequence[Prediction]) -> Scans | None:
     """Scans the files whose events are all given as spans, and those of background. None if there are no spans."""
     truth: dict[Hashable, list[Segment]] = {}
     files, vague = {}, set()
@@ -80,8 +80,7 @@ def _measure_moments(job: ModelJob, predictions: Sequence[Prediction]) -> Moment
             files[clip.key] = replace(clip, start=0.0, end=None)
     if job.model.concepts or not any(truth[key] for key in files):
         return None
-    scanned = predict_stream(job, files.values(), len(files), ReadProblems(), timelines=True)
-    return measure_moments({each.clip.key: each.timeline for each in scanned}, {key: truth[key] for key in files})
+    return Scans(list(predict_stream(job, files.values(), len(files), ReadProblems(), timelines=True)), truth)
 
 
 def _check_events(model: Model, tests: VideoSet) -> None:

@@ -55,16 +55,17 @@ def predict_each(
     table, highlights = tables.PredictionTable.of(job.model, job.sets), PredictionReport(job.model)
     clips = itertools.chain.from_iterable(videos.clips for videos in job.sets)
     count, timelines = sum(len(videos.clips) for videos in job.sets), []
+    finds_moments = bool(timeline or (report is not None and job.model.windowing))  # A card previews the best one.
     with contextlib.ExitStack() as stack:
         spools = [] if out is None else [stack.enter_context(Spool(Path(out), rows_bytes([table.header])))]
-        for prediction in predict_stream(job, clips, count, ReadProblems(), timelines=bool(timeline)):
+        for prediction in predict_stream(job, clips, count, ReadProblems(), timelines=finds_moments):
             for spool in spools:
                 spool.write(rows_bytes(table.rows(prediction)))
             if timeline_file is not None:
                 timelines.append((prediction.clip.name, prediction.timeline))
             if report is not None:
                 highlights.add(prediction)
-            yield prediction
+            yield prediction if timeline else prediction._replace(timeline=())
         ranked = [] if timeline_file is None else [tables.timeline_table(timelines)]
         pages = [] if report is None else [highlights.page([videos.name for videos in job.sets], job.runtime)]
         job.outputs.write(*spools, *ranked, *pages)

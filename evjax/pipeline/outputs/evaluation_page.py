@@ -1,18 +1,52 @@
 """Gathers what the report of `evaluate` shows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from evjax.methods.auditing import doubtful_labels
 from evjax.methods.metrics import precision_recall
+from evjax.methods.moments import LEAST_OVERLAP, measure_moments
 from evjax.pipeline.execution.runtime import Runtime
-from evjax.pipeline.outputs.galleries import labelled_shelves
-from evjax.records import Evaluation, Model, Prediction, Predictions
+from evjax.pipeline.outputs.galleries import filmed_timelines, labelled_shelves
+from evjax.records import Evaluation, Model, MomentMetrics, Prediction, Predictions, Segment
 from evjax.report.pages import render
-from evjax.report.views import Weights
+from evjax.report.views import Timeline, Weights
 
 _CONFUSIONS = 12
+_SCANS, _SCAN_PREVIEWS = 6, 36  # The most files whose moments are drawn beside their true spans, and their previews.
+
+
+class Scans(NamedTuple):
+    """Whole files, with the moments that were found in them and the spans that are true."""
+
+    predictions: Sequence[Prediction]
+    truth: Mapping[Hashable, Sequence[Segment]]  # By the clip's key.
+
+    def measure(self, predictions: Sequence[Prediction]) -> MomentMetrics:
+        """The figures of some of the files."""
+        found: dict[Hashable, Sequence[Segment]] = {each.clip.key: each.timeline for each in predictions}
+        return measure_moments(found, {key: self.truth[key] for key in found})
+
+
+def _worst_timelines(scans: Scans, runtime: Runtime) -> list[Timeline]:
+    """The timelines of the files with the most misses and false alarms."""
+
+    def mistakes(prediction: Prediction) -> int:
+        figures = scans.measure([prediction])
+        return figures.spans - figures.found + figures.false_alarms
+
+    worst = sorted((each for each in scans.predictions if each.timeline), key=mistakes, reverse=True)[:_SCANS]
+    timelines = filmed_timelines(worst, _SCAN_PREVIEWS, runtime)
+    return [each._replace(truth=scans.truth[each.prediction.clip.key]) for each in timelines]
+
+
+def _expected(model: Model) -> dict[str, np.ndarray]:
+    """The average precision that training expected, and the ends of its range, for each event that has one."""
+    if (quality := model.details.quality) is None:
+        return {}
+    return {event: row for event, row in zip(model.events, quality, strict=True) if np.isfinite(row).all()}
 
 
 def _weights(model: Model) -> Iterator[Weights]:
@@ -54,7 +88,13 @@ def _recovery(model: Model) -> dict[str, np.ndarray]:
 
 
 def evaluation_page(
-    evaluation: Evaluation, predictions: Sequence[Prediction], model: Model, set_name: str, note: str, runtime: Runtime
+    evaluation: Evaluation,
+    predictions: Sequence[Prediction],
+    scans: Scans | None,
+    model: Model,
+    set_name: str,
+    note: str,
+    runtime: Runtime,
 ) -> bytes:
     scores, events = Predictions.of(predictions).scores, sorted(evaluation.ap, key=evaluation.ap.__getitem__)
     doubts = doubtful_labels(model)
@@ -72,7 +112,10 @@ def evaluation_page(
         set_name=set_name,
         note=note,
         curves=curves,
-        shelves=labelled_shelves(predictions, events, runtime),
+        shelves=labelled_shelves(predictions, events, model, runtime),
+        expected=_expected(model),
+        scans=_worst_timelines(scans, runtime) if scans else [],
+        least_overlap=LEAST_OVERLAP,
         confusion=evaluation.confusion / np.maximum(evaluation.confusion.sum(1, keepdims=True), 1),
         confusions=_confusions(evaluation),
         weights=list(_weights(model)),

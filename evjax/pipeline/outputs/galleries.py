@@ -7,12 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from evjax.pipeline.execution.runtime import Runtime
-from evjax.pipeline.outputs.previews import filmstrips, highlight
+from evjax.pipeline.outputs.previews import filmstrips, highlight, ranked_moments, shot_around
 from evjax.records import BACKGROUND, Model, Prediction
 from evjax.report.pages import render
-from evjax.report.views import Card, Shelf
+from evjax.report.views import Card, Moment, Shelf, Timeline
 
 _CARDS, _ROW = 600, 6  # About the most on a page, which keeps it near 13 MB; and the most in a row.
+_SPARE_PREVIEWS = 60  # For moments, on a page that is full of cards.
+_TIMELINES, _MOST_MOMENTS = 3, 12  # The most on a shelf, and the most previews under one of them.
 _MOST_NAMED = 200  # Unreadable videos.
 
 
@@ -20,17 +22,50 @@ def _row_length(events: int, rows: int) -> int:
     return int(np.clip(_CARDS // (events * rows), 1, _ROW))
 
 
-def _with_films(shelves: Sequence[Shelf], runtime: Runtime) -> list[Shelf]:
-    cards = [card for shelf in shelves for row in shelf.rows.values() for card in row]
-    films = filmstrips([highlight(card.prediction) for card in cards], runtime)
+def filmed_timelines(predictions: Sequence[Prediction], previews: int, runtime: Runtime) -> list[Timeline]:
+    """The timelines of these videos, which share at most so many previews among their surest moments."""
+    each_has = min(previews // max(len(predictions), 1), _MOST_MOMENTS)
+    ranked = list(map(ranked_moments, predictions))
+    shots = [
+        {moment: shot_around(prediction, moment.start, moment.end) for moment in sorted(moments[:each_has])}
+        for prediction, moments in zip(predictions, ranked, strict=True)
+    ]
+    films = filmstrips([shot for chosen in shots for shot in chosen.values()], runtime)
+    return [
+        Timeline(prediction, [Moment(each, films.get(shot)) for each, shot in chosen.items()], len(moments[each_has:]))
+        for prediction, moments, chosen in zip(predictions, ranked, shots, strict=True)
+    ]
 
-    def filmed(row: Sequence[Card]) -> list[Card]:
-        return [card._replace(film=films.get(highlight(card.prediction))) for card in row]
 
-    return [each._replace(rows={name: filmed(row) for name, row in each.rows.items() if row}) for each in shelves]
+def _with_films(shelves: Sequence[Shelf], model: Model, runtime: Runtime) -> list[Shelf]:
+    """Gives the cards their previews, and each shelf the timelines of its first videos."""
+    shots = [highlight(card.prediction, each.event) for each in shelves for row in each.rows.values() for card in row]
+    films = filmstrips(shots, runtime)
+
+    def timed(shelf: Shelf) -> list[Prediction]:
+        # A clip that is scored as one window has no more to show than its card does.
+        first_row = (card.prediction for card in next(iter(shelf.rows.values())) if card.prediction.timeline)
+        return [each for each in first_row if not model.windowing or model.windowing.is_long(each.duration)][
+            :_TIMELINES
+        ]
+
+    previews = max(_CARDS - len(shots), _SPARE_PREVIEWS)
+    timelines = iter(filmed_timelines([each for shelf in shelves for each in timed(shelf)], previews, runtime))
+
+    def filmed(shelf: Shelf) -> Shelf:
+        rows = {
+            name: [card._replace(film=films.get(highlight(card.prediction, shelf.event))) for card in row]
+            for name, row in shelf.rows.items()
+            if row
+        }
+        return shelf._replace(rows=rows, timelines=[next(timelines) for _ in timed(shelf)])
+
+    return list(map(filmed, shelves))
 
 
-def labelled_shelves(predictions: Sequence[Prediction], events: Sequence[str], runtime: Runtime) -> list[Shelf]:
+def labelled_shelves(
+    predictions: Sequence[Prediction], events: Sequence[str], model: Model, runtime: Runtime
+) -> list[Shelf]:
     """For each of these events, its top-ranked videos and its worst mistakes of both kinds."""
     scores, length = np.array([each.scores for each in predictions]), _row_length(len(events), rows=3)
 
@@ -49,7 +84,7 @@ def labelled_shelves(predictions: Sequence[Prediction], events: Sequence[str], r
         cards = {name: [Card(predictions[row], column[row]) for row in found[:length]] for name, found in rows.items()}
         return Shelf(event, int(shown.sum()), cards)
 
-    return _with_films(list(map(shelf, events)), runtime)
+    return _with_films(list(map(shelf, events)), model, runtime)
 
 
 class PredictionReport:
@@ -83,7 +118,7 @@ class PredictionReport:
             "predictions",
             model=self._model,
             set_names=set_names,
-            shelves=_with_films(shelves, runtime),
+            shelves=_with_films(shelves, self._model, runtime),
             total=self._counts.total(),
             unread=self._counts[""],
             unreadable=self._unreadable,

@@ -43,7 +43,9 @@ EVALUATION = {
 }
 SEARCH = {
     "results.csv": table_kind(
-        "the results of a search", "path,distance,matching(?:,start,end)?", lambda row: _has_number(row, "distance")
+        "the results of a search",
+        "path,(?:distance,matching(?:,start,end)?|start,end,score)",
+        lambda row: _has_number(row, "distance" if "distance" in row else "score"),
     ),
     "report.html": page_kind("Search"),
 }

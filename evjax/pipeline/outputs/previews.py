@@ -14,7 +14,7 @@ from evjax.pipeline.execution.progress import progress
 from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.execution.workers import Task, finished, run_tasks
 from evjax.pipeline.stages.identity import READER_KEY
-from evjax.records import Clip, Filmstrip, Prediction
+from evjax.records import BACKGROUND, Clip, Filmstrip, Prediction, Segment
 
 _SECONDS, _FRAMES, _SIDE = 2.4, 8, 96
 
@@ -31,10 +31,22 @@ class Shot(NamedTuple):
     crop_bars: bool = False
 
 
-def highlight(prediction: Prediction) -> Shot:
-    """A moment of the strongest evidence, or else the middle."""
+def ranked_moments(prediction: Prediction) -> list[Segment]:
+    """The segments of a timeline in which something happens, the surest first."""
+    return sorted((each for each in prediction.timeline if each.label != BACKGROUND), key=lambda each: -each.score)
+
+
+def highlight(prediction: Prediction, event: str) -> Shot:
+    """The strongest evidence; or else the best moment, of this event if it has one; or else the middle."""
+    moments = sorted(ranked_moments(prediction), key=lambda each: each.label != event)
+    if best := prediction.evidence or moments:
+        return shot_around(prediction, best[0].start, best[0].end)
+    return shot_around(prediction, prediction.clip.start, prediction.clip.start + prediction.duration)
+
+
+def shot_around(prediction: Prediction, first: float, last: float) -> Shot:
+    """A preview that is centred on a stretch of the file, as far as the clip allows."""
     clip, seconds = prediction.clip, min(prediction.duration, _SECONDS)
-    first, last = prediction.evidence[0][:2] if prediction.evidence else (clip.start, clip.start + prediction.duration)
     start = np.clip((first + last - seconds) / 2, clip.start, clip.start + prediction.duration - seconds)
     return Shot(clip, prediction.content, max(float(start), 0), seconds)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from evjax.io.sets.tables import table_bytes
 from evjax.records import (
     BACKGROUND,
+    Clip,
     Comparison,
     Doubt,
     Evaluation,
@@ -151,6 +152,11 @@ def search_table(matches: Sequence[Match]) -> bytes:
         for clip, distance, partners, _ in matches
     )
     return table_bytes(["path", "distance", "matching", *["start", "end"] * has_spans], rows)
+
+
+def text_search_table(matches: Sequence[tuple[Clip, float]]) -> bytes:
+    rows = ([clip.name, clip.start, clip.end, round(score, 5)] for clip, score in matches)
+    return table_bytes(["path", "start", "end", "score"], rows)
 
 
 def list_to_fill_in(suggestions: Sequence[Suggestion], events: Sequence[str]) -> bytes:
