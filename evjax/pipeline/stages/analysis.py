@@ -55,6 +55,8 @@ class VideoAnalyzer:
         assert self._model.windowing
         spans = self._model.windowing.spans(video.duration)
         outputs, is_empty = self._window_classifier(video, spans)
+        if self._settings.auto.pile == "closed" and is_empty.all():  # It is stated to show an event all the same.
+            is_empty = np.zeros_like(is_empty)
         return video.clip.start + spans, self.class_scores(outputs, is_empty)
 
     def class_scores(self, outputs: np.ndarray, is_empty: np.ndarray) -> np.ndarray:

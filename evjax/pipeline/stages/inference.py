@@ -80,7 +80,12 @@ def _predict_batch(
     def long_video(clip: Clip, video: ExtractedClip) -> Prediction:
         found = analyzer.findings(*analyzer.window_scores(video))
         timeline = found.segments if timelines else ()
-        return Prediction(clip, events, found.scores, found.label, timeline=timeline, background=found.background)
+        label = found.label
+        if label == BACKGROUND and not (
+            knows_background or empty_is_background
+        ):  # No event is sure, but one is stated.
+            label = events[found.scores.argmax()]
+        return Prediction(clip, events, found.scores, label, timeline=timeline, background=found.background)
 
     def encoded(outcome: Outcome) -> Encodings | None:
         return (
