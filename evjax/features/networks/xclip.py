@@ -24,7 +24,7 @@ from evjax.features.networks.towers import (
     load_style,
     require_setting,
 )
-from evjax.io.storage.checkpoints import CONFIG, Checkpoint
+from evjax.io.storage.checkpoints import CONFIG, TOKENIZER, Checkpoint
 from evjax.ops.networks.cross_frame import Messages, TemporalHead, VideoEncoder, encode_snippet
 from evjax.ops.networks.transformer import Affine, Encoder, Style, encode_prefix
 
@@ -51,6 +51,7 @@ class XClip(Pretrained):
 
     def _check_architecture(self) -> None:
         require_setting(self._checkpoint, self._checkpoint.settings(CONFIG), "model_type", "xclip")
+        self._checkpoint.path(TOKENIZER)  # Fetched with the rest, so that one run online is enough for every command.
 
     @cached_property
     def logit_scale(self) -> float:

@@ -1,34 +1,23 @@
 """A pretrained model's files, in a local folder or on the Hugging Face hub. Only safetensors and JSON are read."""
 
 import hashlib
-import importlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
+import safetensors
+import tokenizers
 
 from evjax.errors import UserError
+from evjax.io.storage.downloads import fetch, first_line
 
 WEIGHTS, CONFIG, PREPROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
+TOKENIZER = "tokenizer.json"
 _SAMPLES, _SAMPLE_BYTES = 256, 1024
-
-
-def _extra(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise UserError(
-            f"pretrained networks need {name}: run `pip install '.[pretrained]'` in evjax's folder"
-        ) from error
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0]
 
 
 @contextmanager
@@ -37,7 +26,7 @@ def _reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except expected as error:
-        raise UserError(f"{path}: cannot be read ({_first_line(error)}); fetch the model's files again") from error
+        raise UserError(f"{path}: cannot be read ({first_line(error)}); fetch the model's files again") from error
 
 
 class Checkpoint:
@@ -52,7 +41,7 @@ class Checkpoint:
         """The hub's commit that every file comes from; empty for a folder."""
         if Path(self.location).expanduser().is_dir():
             return ""
-        return self._revision or self._fetch(CONFIG, None).parent.name  # The cache has a folder for each commit.
+        return self._revision or fetch(self.location, CONFIG, None).parent.name  # Each commit has a folder.
 
     def path(self, name: str) -> Path:
         """Where a file is. The hub is asked only for one that is not in its cache."""
@@ -63,24 +52,7 @@ class Checkpoint:
                     f"{folder}: has no {name}; fill the folder with `hf download MODEL --local-dir {folder}`"
                 )
             return folder / name
-        return self._fetch(name, self.revision)
-
-    def _fetch(self, name: str, revision: str | None) -> Path:
-        hub = _extra("huggingface_hub")
-        try:
-            cached = hub.try_to_load_from_cache(self.location, name, revision=revision)
-            return Path(
-                cached if isinstance(cached, str) else hub.hf_hub_download(self.location, name, revision=revision)
-            )
-        except _extra("huggingface_hub.errors").HFValidationError as error:
-            raise UserError(
-                f"{self.location}: no such folder; give the network's folder or hub name with --config.FEATURE.model"
-            ) from error
-        except Exception as error:  # The hub lets through the errors of whichever HTTP client it uses.
-            raise UserError(
-                f"{self.location}: could not download {name} ({_first_line(error)}); "
-                "check the name and the connection, or give a folder that holds the model's files"
-            ) from error
+        return fetch(self.location, name, self.revision)
 
     def settings(self, name: str) -> dict[str, Any]:
         """The content of a JSON file."""
@@ -90,12 +62,12 @@ class Checkpoint:
 
     def tensor(self, name: str) -> np.ndarray:
         """One tensor, as float32."""
-        with _reading(self._weights, _extra("safetensors").SafetensorError):
+        with _reading(self._weights, safetensors.SafetensorError):
             return self._tensors.get_tensor(name).astype(np.float32, copy=False)
 
     def tokenizer(self) -> Any:
         """The model's tokenizer, ready to `encode`."""
-        tokenizers, path = _extra("tokenizers"), self.path("tokenizer.json")
+        path = self.path(TOKENIZER)
         with _reading(path, Exception):  # The library has no error class of its own.
             tokenizer = tokenizers.Tokenizer.from_file(str(path))
         # From tokenizers 1.0 only the compiled form encodes; transformers holds its users to earlier versions.
@@ -118,4 +90,4 @@ class Checkpoint:
 
     @cached_property
     def _tensors(self) -> Any:
-        return _extra("safetensors").safe_open(self._weights, framework="numpy")
+        return safetensors.safe_open(self._weights, framework="numpy")
