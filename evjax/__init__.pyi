@@ -19,5 +19,6 @@ from .pipeline.jobs.precomputed import score_distances as score_distances
 from .pipeline.jobs.predict import predict as predict
 from .pipeline.jobs.predict import predict_each as predict_each
 from .pipeline.jobs.search import search as search
+from .pipeline.jobs.search_text import search_text as search_text
 from .pipeline.jobs.suggest import suggest as suggest
 from .pipeline.jobs.train import train as train

@@ -136,9 +136,22 @@ def _suggest(args: Arguments) -> int:
     return 0
 
 
+def _search_text(args: Arguments) -> int:
+    options = {"config": _config(args, args.config or "best"), **_runtime(args)}
+    found = evjax.search_text(args.text, args.inputs[0], count=args.count, out=args.out, **options)
+    for clip, score in found.matches[:10]:
+        print(f"{score:5.2f}  {clip.name}  {clip.start:g} to {clip.end:g} s")
+    print(f"Searched {found.searched:,} videos. Results: {args.out}")
+    return 1 if found.unreadable else 0
+
+
 def _search(args: Arguments) -> int:
+    if len(args.inputs or ()) != (3 if args.text is None else 1):
+        raise UserError('search takes either --text "WORDS" SET, or MODEL QUERY SET (see evjax search --help)')
+    if args.text is not None:
+        return _search_text(args)
     options = {**_model_changes(args), **_runtime(args)}
-    found = evjax.search(args.model, args.query, args.set, count=args.count, out=args.out, **options)
+    found = evjax.search(*args.inputs, count=args.count, out=args.out, **options)
     for match in found.matches[:10]:
         print(f"{match.distance:.3f}  {match.clip.name}")
     print(f"Searched {found.searched:,} videos. Results: {args.out}")
@@ -250,10 +263,13 @@ def _parser() -> _Parser:
     add("--count", type=int, default=10, metavar="N", help="default: %(default)s")
     add("--out", required=True, metavar="CSV", help="a list whose label column is left for you to fill")
 
-    add = command(_search, "Find the videos nearest to a query, and show how their volumes align.")
-    add("model", metavar="MODEL")
-    add("query", metavar="QUERY", help="one video, or a list with one row")
-    add("set", metavar="SET")
+    add = command(_search, "Find the moments that fit a text, or the videos nearest to a query video.")
+    commands.choices["search"].usage = "%(prog)s (--text WORDS SET | MODEL QUERY SET) --out DIR [options]"
+    # One argument each, and not a list, so that flags may come between them.
+    add("inputs", action="append", metavar="MODEL", help="left out with --text").required = False
+    add("inputs", action="append", metavar="QUERY", help="one video or a list of one; left out too").required = False
+    add("inputs", action="append", metavar="SET").required = False
+    add("--text", metavar="WORDS", help="what to look for, in English; needs no model, and downloads best's network")
     add("--count", type=int, default=10, metavar="N", help="default: %(default)s")
     add("--out", required=True, metavar="DIR", help="for results.csv and report.html")
 

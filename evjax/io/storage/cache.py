@@ -19,7 +19,18 @@ from evjax.io.storage.archive import DAMAGE, Archive, ArchiveWriter
 from evjax.io.storage.atomic import PARTIAL, blamed_on, replacing
 
 COMPILED = "compiled"  # JAX's own entries.
-KINDS = ("descriptors", "embeddings", "vocabularies", "encodings", "windows", "distances", "previews", "runs", COMPILED)
+KINDS = (
+    "descriptors",
+    "embeddings",
+    "vocabularies",
+    "encodings",
+    "windows",
+    "distances",
+    "indexes",
+    "previews",
+    "runs",
+    COMPILED,
+)
 
 
 def cache_folder(given: str | Path | None = None) -> Path:
