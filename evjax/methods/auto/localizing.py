@@ -27,8 +27,8 @@ def locate_events(problem: Problem, kernel: np.ndarray) -> np.ndarray:
     starts = np.flatnonzero(np.diff(videos, prepend=-1))
     nearest, is_other = _nearest_in_each(kernel[:n, :n], videos), videos[:, None] != np.arange(len(starts))
 
-    def mean_nearest(chosen: np.ndarray) -> np.ndarray:
-        return (nearest * (is_other & chosen)).sum(1) / np.maximum((is_other & chosen).sum(1), 1)
+    def mean_nearest(weights: np.ndarray) -> np.ndarray:
+        return (nearest * is_other * weights).sum(1) / np.maximum((is_other * weights).sum(1), 1)
 
     # What every video has is ordinary, even with no video of another label to show it.
     usual = np.quantile(
@@ -36,7 +36,8 @@ def locate_events(problem: Problem, kernel: np.ndarray) -> np.ndarray:
         0.9,
         axis=1,
     )
-    scores = np.array([mean_nearest(has[starts]) - np.maximum(mean_nearest(~has[starts]), usual) for has in shown])
+    lengths = np.bincount(videos)  # A short clip lacks nearly everything, so what it lacks counts for little.
+    scores = np.array([mean_nearest(has) - np.maximum(mean_nearest(~has * lengths), usual) for has in shown[:, starts]])
     groups = np.append(videos, len(starts) + np.arange(len(kernel) - n))
     for number in range(_ROUNDS + 1):
         chosen = shown & ~somewhere
