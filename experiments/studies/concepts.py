@@ -69,7 +69,7 @@ class ConceptTask:
         study = load_study(folder / "test.csv", folder / "train.csv", config=config)
         self.is_training = ~study.is_target
         self.clips = study.clips[: self.is_training.sum()]
-        self._study = replace(study, is_target=np.ones_like(study.is_target), name_scores=None, target_distances=None)
+        self._study = replace(study, is_target=np.ones_like(study.is_target), name_scores=None, without_source=None)
 
     def is_annotated(self, annotation: Annotation) -> np.ndarray:
         return self.is_training & [clip.path.resolve() in annotation for clip in self._study.clips]
