@@ -3,8 +3,8 @@ import pytest
 
 from evjax.config.settings import Trajectories
 from evjax.features.papers.trajectories import TrajectoryExtractor
-from evjax.features.windows import in_windows, window_spans
-from evjax.records import Descriptors
+from evjax.features.windows import in_windows
+from evjax.records import Descriptors, window_spans
 from tests.scenes import scene
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from evjax.methods.auto.label_noise import label_beliefs
 from evjax.config.settings import Auto, Settings
+from evjax.methods.auto.label_noise import label_beliefs
 from evjax.methods.metrics import average_precisions
 from evjax.methods.rounds import Study, run_round
 from evjax.methods.scoring import likeliest
@@ -56,7 +56,7 @@ def test_a_shuffled_or_misleading_source_does_no_harm(wrong):
 
 def test_scores_are_calibrated():
     scores = np.vstack([run_round(study(seed), SPLIT, Settings())[0] for seed in SEEDS])
-    np.testing.assert_allclose(scores.sum(1), 1)
+    assert 0.99 < scores.sum(1).min() <= scores.sum(1).max() < 1  # The rest is the score of background.
     assert scores.max(1).mean() == pytest.approx(
         np.mean(scores.argmax(1) == np.tile(CLASSES[SPLIT.test], len(SEEDS))), abs=0.12
     )

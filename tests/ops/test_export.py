@@ -25,6 +25,8 @@ ROWS, WORDS, KERNEL = floats(6, 3), floats(2, 3), floats(6, 6)
 MIXTURE = ops.Mixture(floats(2), WORDS, WORDS)
 BANK, LABELS = (floats(1, 6, 6), floats(1, 5)), floats(2, 6)
 AMKL = (*BANK, LABELS, floats(20), floats(2, 6, 1))
+SAMPLE = ops.GpSample(floats(2, 6, 6), ROWS, flags(6), flags(6))
+OPEN_SET = (ROWS, KERNEL, ROWS, ints(6), flags(6), flags(6), floats())
 
 # An op, its arrays and its static options. An op has several cases where sizes or options pick another solver.
 CASES = [
@@ -34,12 +36,14 @@ CASES = [
     ("assignment_cost", [floats(2, 9, 9)], {}),
     ("average_precision", [floats(6), flags(6)], {}),
     ("chi2_distances", [ROWS], {}),
+    ("condition_on_source", [KERNEL, floats(6, 4), ROWS], {}),
     ("constrained_low_rank", [ROWS, floats(3, 2)], {}),
     ("domain_mismatch", [*BANK, flags(6), flags(6)], {}),
     ("emd", [floats(2, 2, 3)], {}),
     ("emd", [floats(2, 9, 9)], {}),
     ("emd", [floats(2, 3, 3)], {"solver": "ott"}),
     ("emd_plan", [floats(2, 9, 9)], {}),
+    ("estimate_transfer", [KERNEL, KERNEL, ROWS, ROWS, flags(6), floats(), floats(), floats()], {}),
     ("euclidean_distances", [ROWS, WORDS], {}),
     ("fisher_statistics", [ROWS, MIXTURE, ints(6)], {"volumes": 8}),
     ("fisher_vectors", [floats(2, 7), MIXTURE], {}),
@@ -48,6 +52,8 @@ CASES = [
     ("fit_bank_svms", [*BANK, LABELS], {}),
     ("fit_codebook", [ROWS, WORDS], {}),
     ("fit_mixture", [ROWS, WORDS], {}),
+    ("fit_open_set_gp", OPEN_SET, {}),
+    ("fit_open_set_gp", OPEN_SET, {"exclusive": False}),
     ("fit_projection", [ROWS], {"dim": 2}),
     ("fit_ridge", [KERNEL, ROWS], {}),
     ("fit_sigmoid", [LABELS, LABELS], {}),
@@ -57,6 +63,7 @@ CASES = [
     ("kernel_scores", [floats(1, 3, 6), ints(4), ints(4), floats(4), floats(4, 2, 6), floats(2)], {}),
     ("kernel_values", [KERNEL, ints(), floats()], {}),
     ("kernel_widths", [floats(1, 6, 6)], {}),
+    ("learn_gp_hyperparameters", [SAMPLE, SAMPLE, floats(2), floats()], {}),
     ("merge_volumes", [floats(8, 3)], {"level": 0}),
     ("nearest_word", [ROWS, WORDS], {}),
     ("prelearn", [*BANK, LABELS], {}),

@@ -61,7 +61,7 @@ def test_the_timeline_and_the_evidence_say_what_happens_when(model, routines, tm
     video = routines.folder / "15.mp4"
     evjax.predict(model, video, out=tmp_path / "p.csv", timeline=tmp_path / "t.csv")
     header, first, second = csv.reader((tmp_path / "t.csv").read_text().splitlines())
-    assert (header, first[3], second[3]) == (["path", "start", "end", "label", "score"], "slide", "rise")
+    assert (header, first[3], second[3]) == (["path", "start", "end", "label", "score", "rank"], "slide", "rise")
     assert list(map(float, first[1:3] + second[1:3])) == pytest.approx([0, PART, PART, 2 * PART], abs=0.5)
     (row,) = csv.DictReader((tmp_path / "p.csv").read_text().splitlines())
     assert sorted(part.split()[0] for part in row["evidence"].split("; ")) == ["rise", "slide"]

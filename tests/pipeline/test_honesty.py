@@ -7,6 +7,7 @@ import pytest
 
 import evjax
 from evjax.pipeline.stages import distances
+from tests.scenes import scene, write_scenes
 
 
 def write_ready(path, count, seed, cell=None, scale=1.0):
@@ -73,8 +74,9 @@ def test_compare_refuses_concepts_and_predict_refuses_a_changed_setting(model_fi
         evjax.predict(model_file, sets.test, overrides={"seed": "3"})
 
 
-def test_a_new_version_of_the_distances_reaches_the_windows_scores(model_file, sets, tmp_path, monkeypatch):
+def test_a_new_version_of_the_distances_reaches_the_windows_scores(model_file, tmp_path, monkeypatch):
+    video = write_scenes(tmp_path / "long.mp4", scene((2, 0), frames=36))
     for version in (1, 1, 2):
         monkeypatch.setattr(distances, "_VERSION", version)
-        evjax.predict(model_file, next(sets.test.glob("*/*")), timeline=True, cache=tmp_path)
+        evjax.predict(model_file, video, timeline=True, cache=tmp_path)
         assert len(list(tmp_path.glob("windows/*/*"))) == version

@@ -30,7 +30,7 @@ def read_rows(path):
 def test_evaluate_writes_what_it_measured(model_file, sets, tmp_path):
     evaluation = evjax.evaluate(model_file, sets.test, out=tmp_path)
     metrics, rows = json.loads((tmp_path / "metrics.json").read_text()), read_rows(tmp_path / "predictions.csv")
-    assert list(rows[0]) == ["path", "label", "score_rise", "score_sink", "score_slide"]
+    assert list(rows[0]) == ["path", "label", "score_rise", "score_sink", "score_slide", "score_background"]
     for event, ap in metrics["ap"].items():
         truth, scores = [f"/{event}/" in row["path"] for row in rows], [float(row[f"score_{event}"]) for row in rows]
         assert ap == pytest.approx(average_precision_score(truth, scores))

@@ -60,7 +60,8 @@ def test_descriptions_become_a_prelearned_classifier_that_the_model_keeps(own, c
     evjax.train(own, descriptions=tmp_path / "words.csv", config=config, out=tmp_path / "m")
     model = evjax.load(tmp_path / "m")
     assert len(model.scorer.metrics) == 4
-    assert model.scorer.linear["siglip.frame/L0"].argmax(1).tolist() == [0, 1, 2]
+    *events, background = model.scorer.linear["siglip.frame/L0"]
+    assert np.argmax(events, 1).tolist() == [0, 1, 2] and not background.any()
     assert evjax.predict(model, write_colours(tmp_path / "new.mp4", "blue", seed=9)).labels == ("water",)
 
 
@@ -102,9 +103,10 @@ def test_a_model_asks_for_its_own_revision_or_follows_a_moved_folder(own, config
 
 def test_a_new_version_of_the_embeddings_reaches_all_that_is_computed_from_them(own, config, tmp_path, monkeypatch):
     model, counts = evjax.train(own, config=config), []
+    video = write_colours(tmp_path / "long.mp4", *COLOURS)
     for version in (1, 1, 2):
         monkeypatch.setattr(embedding, "_VERSION", version)
-        evjax.predict(model, own / "fire" / "0.mp4", timeline=True, cache=tmp_path / "cache")
+        evjax.predict(model, video, timeline=True, cache=tmp_path / "cache")
         counts.append(
             [len(list(tmp_path.glob(f"cache/{kind}/*/*"))) for kind in ("embeddings", "encodings", "windows")]
         )

@@ -1,0 +1,95 @@
+"""What `auto` makes of unlabelled videos, and of a source with classes of its own."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from evjax.config.settings import Auto, Settings
+from evjax.methods import decision_values, fit
+from evjax.methods.metrics import average_precisions
+from evjax.methods.scoring import class_scores
+from evjax.records import Problem
+
+# Every problem has four events and two channels, like those of test_auto.py, so that they share compiled code.
+EVENTS, PILE, TESTS = 4, 116, 400
+OWN = np.arange(12) % EVENTS
+CLOSED = np.arange(PILE) % EVENTS
+OPEN = np.where(np.arange(PILE) < 2 * EVENTS, CLOSED, EVENTS + np.arange(PILE) % 12)  # Most are of twelve other kinds.
+
+
+def learn(seed, pile, tests, gap=5.0, source=OWN[:0], source_labels=OWN[:0], own=OWN, pile_is="infer"):
+    """The fit, and the scores of new videos of the kinds `tests`. Kinds past the events are background."""
+    kinds, rng = np.concatenate([tests, source, own, pile]), np.random.default_rng(seed)
+    views = gap * np.eye(20)[kinds, None] * [[1], [0.5]] + rng.normal(size=(len(kinds), 2, 20))
+    distances = np.array([cdist(x, x[len(tests) :]) for x in views.swapaxes(0, 1)], "f4")
+    labels = np.where(np.arange(EVENTS)[:, None] == np.append(source_labels, own), 1, -1).astype("f4")
+    rows = np.arange(labels.shape[1])
+    found = fit(Problem(distances[:, len(tests) :], labels, rows >= len(source), rows), Settings(auto=Auto(pile_is)))
+    outputs = decision_values(found.classifier, distances[:, : len(tests)])
+    return found, class_scores(outputs, found.classifier.link, EVENTS)
+
+
+def test_an_open_pile_is_recognised_and_its_other_kinds_are_background():
+    for seed in range(3):
+        found, scores = learn(seed, OPEN, OPEN)
+        assert found.details.pile[0] == -1
+        np.testing.assert_allclose(scores.sum(1), 1)
+        assert np.mean(scores.argmax(1)[OPEN >= EVENTS] == EVENTS) > 0.9
+        assert np.mean(scores.argmax(1)[OPEN < EVENTS] == OPEN[OPEN < EVENTS]) > 0.6
+        assert scores[OPEN >= EVENTS, :EVENTS].max() < 0.9
+
+
+def test_a_closed_pile_is_never_taken_for_open_and_keeps_its_events():
+    fits, scores = zip(*(learn(seed, CLOSED, CLOSED) for seed in range(6)), strict=True)
+    states = [each.details.pile[0] for each in fits]
+    assert min(states) >= 0 and np.mean(states) >= 0.5
+    assert np.mean(np.argmax(scores, 2) == CLOSED) > 0.97
+
+
+def test_a_handful_of_unlabelled_videos_settles_nothing():
+    found, scores = learn(0, OPEN[-8:], CLOSED)
+    assert found.details.pile[0] == 0
+    assert np.mean(scores.argmax(1) == CLOSED) > 0.95
+
+
+@pytest.mark.parametrize("pile", [OPEN, OPEN[:0]], ids=["an open pile", "no pile"])
+def test_stating_closed_leaves_background_no_score(pile):
+    assert not learn(0, pile, OPEN, pile_is="closed")[1][:, EVENTS].any()
+
+
+def test_stating_open_makes_background_of_what_an_undecided_pile_would_not():
+    mixed = np.where(np.arange(PILE) < 88, CLOSED, OPEN)
+    (found, inferred), (_, stated) = (learn(2, mixed, OPEN, pile_is=each) for each in ("infer", "open"))
+    assert found.details.pile[0] == 0
+    assert np.mean(inferred.argmax(1)[OPEN >= EVENTS] == EVENTS) < 0.5
+    assert np.mean(stated.argmax(1)[OPEN >= EVENTS] == EVENTS) > 0.9
+
+
+@pytest.mark.parametrize("rest", ["events", "background"])
+@pytest.mark.parametrize("share", [0.02, 0.95])
+def test_a_pile_costs_at_most_two_points_however_common_an_event_is(share, rest):
+    def kinds(count):
+        others = np.arange(count) % 3 + 1 if rest == "events" else np.arange(count) % 15 + 1
+        return np.where(np.arange(count) < round(share * count), 0, others)
+
+    def mean_map(pile):
+        tests = kinds(TESTS)
+        runs = (learn(seed, pile, tests, gap=3.5)[1][:, :EVENTS] for seed in range(24))
+        return np.mean([average_precisions(scores, np.arange(EVENTS)[:, None] == tests) for scores in runs])
+
+    assert mean_map(kinds(PILE)) > mean_map(OWN[:0]) - 0.02
+
+
+def test_a_class_that_only_the_source_has_does_not_force_trust_in_its_other_labels():
+    source, own = np.arange(120) % EVENTS, np.arange(12) % 3
+    misleading = np.where(source < 3, (source + 1) % 3, source)
+    for seed in range(3):
+        found, scores = learn(seed, CLOSED, CLOSED, source=source, source_labels=misleading, own=own)
+        assert found.details.transfer < 0.3 and not found.rejects_source
+        assert average_precisions(scores[:, :EVENTS], np.arange(EVENTS)[:, None] == CLOSED).min() > 0.9
+
+
+def test_labels_of_one_event_are_no_evidence_against_the_source():
+    source = np.arange(120) % EVENTS
+    found, _ = learn(0, CLOSED, CLOSED, source=source, source_labels=source, own=np.zeros(3, int))
+    assert found.details.transfer > 0.5
