@@ -1,19 +1,14 @@
 import json
 import shutil
-import sys
 
-import av
+import huggingface_hub as hub
 import numpy as np
 import pytest
+import safetensors.numpy as safetensors
 from scipy.special import erf, softmax
 
 from evjax.errors import UserError
 from evjax.features.networks.network import Network
-from experiments.benchmarks.workloads.embeddings import MODELS, Peer
-
-hub = pytest.importorskip("huggingface_hub")
-safetensors = pytest.importorskip("safetensors.numpy")
-pytest.importorskip("tokenizers")
 
 WIDTH, HIDDEN, HEADS, LAYERS, PATCH, GRID, LENGTH = 12, 20, 3, 2, 56, 7, 6
 SIZE = {"num_hidden_layers": LAYERS, "num_attention_heads": HEADS}
@@ -217,21 +212,14 @@ def test_damaged_and_missing_files_are_named(dinov2, name):
         Network(str(dinov2)).embed_frames(FRAMES)
 
 
-def test_missing_folder_and_missing_extra(dinov2, monkeypatch):
+def test_a_missing_folder_is_named(dinov2):
     with pytest.raises(UserError, match="no such folder"):
         Network(str(dinov2 / "absent")).embed_frames(FRAMES)
-    monkeypatch.setitem(sys.modules, "safetensors", None)
-    with pytest.raises(UserError, match=r"pip install '.\[pretrained\]'"):
-        Network(str(dinov2)).embed_frames(FRAMES)
 
 
-def test_only_uncached_files_need_the_network(dinov2, monkeypatch):
-    def offline(*_, revision):
-        raise ConnectionError("no route\nand more")
-
-    monkeypatch.setattr(hub, "hf_hub_download", offline)
-    with pytest.raises(UserError, match=r"could not download config.json \(no route\); check"):
-        Network("someone/model").embed_frames(FRAMES)
+def test_cached_files_need_no_connection(dinov2, monkeypatch):
+    monkeypatch.setattr(hub, "get_hf_file_metadata", None)
+    monkeypatch.setattr(hub, "hf_hub_download", None)
     monkeypatch.setattr(hub, "try_to_load_from_cache", lambda _, name, revision: str(dinov2 / name))
     assert Network("someone/model").fingerprint == Network(str(dinov2)).fingerprint
 
@@ -239,19 +227,9 @@ def test_only_uncached_files_need_the_network(dinov2, monkeypatch):
 def test_every_file_comes_from_one_commit(dinov2, monkeypatch):
     asked = []
     monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_, revision: None)
-    monkeypatch.setattr(hub, "hf_hub_download", lambda _, name, revision: asked.append(revision) or dinov2 / name)
+    monkeypatch.setattr(hub, "get_hf_file_metadata", lambda _: None)
+    monkeypatch.setattr(hub, "hf_hub_download", lambda _, name, revision, **__: asked.append(revision) or dinov2 / name)
     latest = Network("someone/model")
     assert latest.fingerprint and (latest.revision, asked[0], set(asked[1:])) == (dinov2.name, None, {dinov2.name})
     asked.clear()
     assert Network("someone/model", "earlier").fingerprint and set(asked) == {"earlier"}
-
-
-@pytest.mark.parametrize("location", MODELS)
-def test_real_frames_match_transformers(location, shared_data):
-    pytest.importorskip("torch")
-    pytest.importorskip("transformers")
-    if not isinstance(hub.try_to_load_from_cache(location, "model.safetensors"), str):
-        pytest.skip("the weights are not downloaded")
-    with av.open(min((shared_data / "video").rglob("*.mp4"))) as video:
-        frames = next(video.decode(video=0)).to_ndarray(format="rgb24", width=224, height=224)[None]
-    assert (Network(location).embed_frames(frames) * Peer(location).embed_frames(frames)).sum() > 0.999

@@ -38,8 +38,9 @@ class NetworkFeature(Feature):
     def fit(self, sample: TrainingSample) -> Vocabulary:
         """A model keeps no weights, only what identifies them."""
         from evjax.features.networks import embedding
+        from evjax.features.networks.network import identity_of
 
-        return embedding.open_network(self.settings.model, "").identity()
+        return identity_of(embedding.open_network(self.settings.model, ""))
 
     def encoder(self, vocabulary: Vocabulary, levels: tuple[int, ...], cache: Cache) -> Encoder:
         from evjax.features.networks.embedding import NetworkEncoder
@@ -63,18 +64,19 @@ class VideoNetworkFeature(Feature):
 
     def prefetch(self, video: ExtractedClip | None, cache: Cache) -> None:
         """Embeds a clip as one window. How a long video is cut depends on windows that are not known yet."""
-        encoder = self.encoder(self.identity(), (0,), cache)
+        encoder = self.encoder(self._identity(), (0,), cache)
         if video:
             list(encoder.encode(video, np.array([[0, video.duration]])))
 
-    def identity(self) -> Vocabulary:
+    def _identity(self) -> Vocabulary:
         """What identifies the weights. This downloads them, or says why it cannot."""
+        from evjax.features.networks.network import identity_of
         from evjax.features.networks.xclip import open_xclip
 
-        return open_xclip(self.settings.model, "").identity()
+        return identity_of(open_xclip(self.settings.model, ""))
 
     def fit(self, sample: TrainingSample) -> Vocabulary:
-        return self.identity()
+        return self._identity()
 
     def encoder(self, vocabulary: Vocabulary, levels: tuple[int, ...], cache: Cache) -> Encoder:
         """The network sees whole frames, so its parts are at level 0 whatever the `levels`."""

@@ -44,11 +44,6 @@ class Pretrained(abc.ABC):
         self._check_architecture()  # Before the weights are downloaded.
         return self._checkpoint.fingerprint()
 
-    def identity(self) -> Vocabulary:
-        """What a model keeps in place of the weights, so that it finds the same ones again."""
-        texts = {"fingerprint": self.fingerprint, "revision": self.revision, "location": self.location}
-        return {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
-
     @abc.abstractmethod
     def _check_architecture(self) -> None:
         """Refuses a checkpoint of a kind that this class cannot run."""
@@ -106,6 +101,12 @@ class Network(Pretrained):
     def _text(self) -> towers.TextTower:
         checkpoint = self._text_checkpoint
         return towers.architecture(checkpoint).load_text(checkpoint)
+
+
+def identity_of(network: Pretrained) -> Vocabulary:
+    """What a model keeps in place of the weights, so that it finds the same ones again."""
+    texts = {"fingerprint": network.fingerprint, "revision": network.revision, "location": network.location}
+    return {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
 
 
 def open_as_trained(open_at: Callable[[str, str], P], feature: str, location: str, identity: Vocabulary) -> P:

@@ -79,7 +79,7 @@ def load_clip_layers(checkpoint: Checkpoint, tower: str, count: int) -> Iterator
         )
 
 
-def load_mlp(checkpoint: Checkpoint, name: str, norm: str, scale: np.ndarray | float = 1.0) -> Mlp:
+def load_mlp(checkpoint: Checkpoint, name: str, norm: str, scale: np.ndarray | None = None) -> Mlp:
     return Mlp(
         load_affine(checkpoint, f"{name}.{norm}"),
         load_affine(checkpoint, f"{name}.mlp.fc1"),
@@ -87,10 +87,13 @@ def load_mlp(checkpoint: Checkpoint, name: str, norm: str, scale: np.ndarray | f
     )
 
 
-def load_affine(checkpoint: Checkpoint, *names: str, scale: np.ndarray | float = 1.0) -> Affine:
+def load_affine(checkpoint: Checkpoint, *names: str, scale: np.ndarray | None = None) -> Affine:
     """The named modules stacked, their outputs multiplied by `scale`."""
-    weight, bias = (np.concatenate([checkpoint.tensor(f"{n}.{part}") for n in names]) for part in ("weight", "bias"))
-    return Affine(*jax.device_put(((weight.T * scale).T, bias * scale)))
+    tensors = ([checkpoint.tensor(f"{name}.{part}") for name in names] for part in ("weight", "bias"))
+    weight, bias = (np.concatenate(each) if len(names) > 1 else each[0] for each in tensors)
+    if scale is not None:
+        weight, bias = (weight.T * scale).T, bias * scale
+    return Affine(*jax.device_put((weight, bias)))
 
 
 def load_style(checkpoint: Checkpoint, config: dict[str, Any]) -> Style:
