@@ -79,7 +79,7 @@ class ConceptTask:
         study = self._study
         if scores is not None:  # Like a model, it compares the scores' square roots.
             distances = np.asarray(ops.euclidean_distances(np.sign(scores) * np.sqrt(abs(scores))))
-            study = replace(study, distances=distances[None], channels=("concepts",))
+            study = replace(study, distances=distances[None], channels=("concepts",), channel_priors=None)
         split = Round(np.flatnonzero(labelled), np.flatnonzero(~self.is_training))
         return compare_variants(study, [split], {"": self._config}).maps.item()
 
