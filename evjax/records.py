@@ -120,7 +120,7 @@ class Problem:
     videos: np.ndarray | None = None  # [labelled] int, rising: the clip that each row is a window of.
     is_somewhere: np.ndarray | None = None  # [labelled] bool: the label holds for some windows of the clip, not all.
     are_windows: bool = False  # Whether most unlabelled rows are overlapping windows of long videos.
-
+    event_share: float = 0.0  # Of the time in a long target video that has an event, the share that the event takes.
     def of_rows(self, rows: np.ndarray, labelled: int | None = None) -> "Problem":
         """The problem of these rows, of which the first `labelled` keep their labels: by default all that have one."""
         count = len(self.is_target)
@@ -136,6 +136,7 @@ class Problem:
             None if self.videos is None else self.videos[known],
             None if self.is_somewhere is None else self.is_somewhere[known],
             self.are_windows,
+            self.event_share,
         )
 
 

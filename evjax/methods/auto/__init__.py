@@ -52,7 +52,8 @@ def auto(problem: Problem, settings: Settings) -> Fit:
     ]
     located = replace(problem, labels=np.where(shown, 1, -1).astype(np.float32))
     are_windows = problem.are_windows or 2 * (total - len(is_labelled)) < len(rows) - is_labelled.sum()
-    fit = _fit(replace(located.of_rows(rows, labelled=int(is_labelled.sum())), are_windows=are_windows), settings.auto)
+    located = replace(located.of_rows(rows, labelled=int(is_labelled.sum())), are_windows=bool(are_windows))
+    fit = _fit(located, settings.auto)
     coef = np.zeros((*fit.classifier.coef.shape[:2], total), np.float32)
     coef[:, :, rows] = fit.classifier.coef
     return replace(fit, classifier=replace(fit.classifier, coef=coef))
@@ -100,6 +101,7 @@ def _fit(problem: Problem, options: Auto) -> Fit:
         np.int32(_PILES[options.pile]),
         np.bool_(options.self_train),
         np.bool_(problem.are_windows),
+        np.float32(problem.event_share),
     )
     fit = jax.device_get(
         ops.fit_open_set_gp(pad(mean.T).T, pad(prior.covariance, 2), *rows, *choices, exclusive=exclusive)

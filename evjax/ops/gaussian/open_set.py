@@ -19,7 +19,9 @@ _FEWEST_UNLABELLED = 10
 # The noise of an unlabelled video's target. Overlapping windows repeat each other, so each of them counts for less.
 _OPEN_NOISE, _WINDOW_NOISE, _GUESS_NOISE, _CAUTIOUS_NOISE, _IGNORED = 4.0, 10.0, 6.0, 30.0, 1e3
 _GUESS_ROUNDS, _GUESS_SHARPNESS = 3, 10.0
-_SAFE_HEIGHT = 4.5  # How far labelled clips must stand out before guesses about other clips do more good than harm.
+# Guesses about open videos help only if most are right: if events are this common, or the labelled ones stand this far
+# out. Otherwise a larger cluster of something similar takes the event's place.
+_SAFE_SHARE, _SAFE_HEIGHT = 0.04, 4.5
 _UNFAMILIAR = 0.6  # The share of the sharpness that is kept when nothing shows that other kinds of video are absent.
 
 
@@ -54,6 +56,7 @@ def fit_open_set_gp(
     stated: jax.Array | int = UNDECIDED,
     self_train: jax.Array | bool = True,
     are_windows: jax.Array | bool = False,
+    event_share: jax.Array | float = 0.0,
     *,
     exclusive: bool = True,
 ) -> OpenSetFit:
@@ -72,6 +75,7 @@ def fit_open_set_gp(
         stated: -1 if the unlabelled videos are known to be open, 1 if closed, and 0 to infer it.
         self_train: Whether unlabelled videos may get guessed labels.
         are_windows: Whether the unlabelled videos are mostly overlapping windows of long ones.
+        event_share: The share of the time that an event takes in the videos that have it; 0 if that is not known.
         exclusive: Whether the logits are for a softmax, or for one sigmoid each.
 
     >>> x = jnp.array([0.0, 0.1, *jnp.linspace(3, 9, 20)])  # Two examples of an event, and 20 ordinary videos.
@@ -127,7 +131,12 @@ def fit_open_set_gp(
 
     # Self-training.
     height = standing_out(first.fitted, first.held_out, shown, is_unlabelled, jnp.zeros_like(is_event))[2]
-    guesses_open = is_thresholded & self_train & (are_windows | (height > _SAFE_HEIGHT)) & is_event
+    guesses_open = (
+        is_thresholded
+        & self_train
+        & ((are_windows & (event_share >= _SAFE_SHARE)) | (height > _SAFE_HEIGHT))
+        & is_event
+    )
 
     def guess(_: int, now: _Scores) -> _Scores:
         logits = _GUESS_SHARPNESS * (now.held_out - centres)

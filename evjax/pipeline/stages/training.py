@@ -23,6 +23,7 @@ from evjax.pipeline.stages.distances import all_distances
 from evjax.pipeline.stages.encodings import linear_outputs
 from evjax.pipeline.stages.opening import TrainingSets, check_learnable
 from evjax.pipeline.stages.scoring import keep_support
+from evjax.pipeline.stages.windows import event_share
 from evjax.records import CONCEPTS, Channels, Model, Problem, TrainingVideo
 
 
@@ -98,10 +99,11 @@ def learn_model(
     check_learnable("the readable videos", [video.clip for video in corpus.labelled], sets.events, has_ordinary)
     concepts = score_concepts(corpus, annotation, sets.events, settings, runtime) if annotation else None
     problems = _Problems(corpus, words, settings, runtime, concepts)
+    share = event_share(sets.target.clips, runtime) if corpus.windowing and sets.unlabeled else 0.0
     beliefs = np.zeros((len(problems.videos), len(words) + 1), np.float32) if sets.source else None
 
     def audited_problem(rows: np.ndarray) -> Problem:
-        problem = problems(rows)
+        problem = dataclasses.replace(problems(rows), event_share=share)
         if beliefs is not None:
             beliefs[rows] = label_beliefs(problem)
         return problem

@@ -1,6 +1,7 @@
 """Cuts the training videos into the rows that a method learns from. A short clip is one row, and a long video many."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -31,13 +32,30 @@ def choose_windowing(target: Sequence[ExtractedClip], stated: Sequence[Clip], se
     """
     lengths = {clip.place: clip.end - clip.start for clip in stated if clip.end is not None}
     events = [video for video in target if video.clip.labels != (BACKGROUND,)] or target
-    spans = [lengths.get(video.clip.place, video.duration) for video in events if video.clip.is_span]
-    if not (usual := float(np.median(spans or [video.duration for video in events]))):
+    spans = defaultdict(list)
+    for video in (video for video in events if video.clip.is_span):
+        spans[video.clip.labels].append(lengths.get(video.clip.place, video.duration))
+    # A long event is a run of short windows, whereas a short one is lost in a long window.
+    whole = np.median([video.duration for video in events])
+    if not (usual := float(min(map(np.median, spans.values()), default=whole))):
         return None
     if not spans and usual > _LONG_VIDEO:
         usual = _USUAL
     seconds = settings.auto.window or float(np.clip(usual, _SHORTEST, _LONGEST))
     return Windowing(seconds, min(usual, seconds))
+
+
+def event_share(clips: Sequence[Clip], runtime: Runtime) -> float:
+    """The median share of a file's time that the labelled spans of events take; 0 if there are none."""
+    spans = [clip for clip in clips if clip.end is not None and clip.labels != (BACKGROUND,)]
+    seconds, files = Counter[object](), {clip.key: clip for clip in spans}
+    for clip in spans:
+        seconds[clip.key] += (clip.end or 0) - clip.start  # type: ignore[assignment]
+    videos = [clip for clip in files.values() if clip.has_video]
+    lengths = {key: clip.feature_seconds for key, clip in files.items()}
+    infos = zip(videos, probe_all(videos, runtime), strict=True)
+    lengths |= {clip.key: info.duration for clip, info in infos if isinstance(info, VideoInfo)}
+    return float(np.median([seconds[key] / length for key, length in lengths.items() if length] or [0]))
 
 
 def widened(clip: Clip) -> Clip:
