@@ -45,7 +45,7 @@ def quality_lines(model: Model, has_network: bool) -> list[str]:
     lines = ["Expected average precision, from held-out labels, with its likely range:"]
     for event in order[:_MOST_LISTED]:
         figures = (
-            "unknown, with one example"
+            "unknown, until it has two short clips or spans"
             if np.isnan(quality[event, 0])
             else "{:4.0%}  ({:.0%} to {:.0%})".format(*quality[event])
         )

@@ -35,7 +35,7 @@ def source_list(task: Path, kind: str, folder: Path) -> Path | None:
 
 
 def measures(model: Model, tests: Path) -> dict[str, float]:
-    """One round's figures, as shares. F1 is that of the `label` column, and calibration that of the top event's score."""
+    """One round's figures, as shares. F1 is of the `label` column, and calibration of the top event's score."""
     evaluation = evjax.evaluate(model, tests)
     predictions = evaluation.predictions
     shown = np.array([[event in clip.labels for event in model.events] for clip in predictions.clips])

@@ -56,7 +56,10 @@ def auto(problem: Problem, settings: Settings) -> Fit:
     fit = _fit(located, settings.auto)
     coef = np.zeros((*fit.classifier.coef.shape[:2], total), np.float32)
     coef[:, :, rows] = fit.classifier.coef
-    return replace(fit, classifier=replace(fit.classifier, coef=coef))
+    # Windows that were chosen for being alike say nothing of how well others will be found.
+    is_trimmed = (shown & problem.is_target & ~problem.is_somewhere).sum(1) > 1
+    details = replace(fit.details, quality=np.where(is_trimmed[:, None], np.asarray(fit.details.quality), np.nan))
+    return replace(fit, classifier=replace(fit.classifier, coef=coef), details=details)
 
 
 auto.learns_from_windows = True  # type: ignore[attr-defined]
