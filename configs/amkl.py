@@ -10,7 +10,7 @@ def get_config() -> ConfigDict:
 
         evjax train --config amkl --target mine/ --source web/ --unlabeled pile/ --out model.evjax
 
-    With three labelled clips an event, expect a MAP of 95.0 ± 2.3 on the task interactions of docs/results.md:
+    To measure it on one of the tasks of docs/results.md:
 
         python -m experiments.studies.tasks --config=amkl --tasks=$DATA/tasks/interactions
     """

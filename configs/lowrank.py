@@ -10,8 +10,7 @@ def get_config() -> ConfigDict:
 
         evjax train --config lowrank --target mine/ --concepts concepts.csv --out model.evjax
 
-    On the composed events of docs/results.md, expect a MAP of 82.1 ± 1.0 with a quarter of the training videos
-    annotated, and 76.5 ± 2.5 with a tenth. Those are the column `constrained` of:
+    To measure it on the composed events of docs/results.md, see the column `constrained` of:
 
         python -m experiments.studies.concepts --folders=DIR,DIR,DIR --shares=0.1
     """
