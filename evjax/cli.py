@@ -69,6 +69,7 @@ def _train(args: Arguments) -> int:
     )
     targets = sum(video.is_target for video in model.videos)
     counts = f"{targets:,} target and {len(model.videos) - targets:,} source videos"
+    counts = f"words and {counts}" if args.descriptions and model.videos else counts if model.videos else "words alone"
     skipped = f", and skipped {len(model.skipped):,} unreadable" if model.skipped else ""
     print(f"Learned {', '.join(model.events)} from {counts}{skipped}. Model: {args.out}")
     from evjax.methods import advice
@@ -219,13 +220,14 @@ def _parser() -> _Parser:
     add = command(_demo, "Generate some videos, and run the whole pipeline on them.", learns=True)
     add("--out", default="evjax-demo", metavar="DIR", help="for the videos, model and report; default: %(default)s")
 
-    add = command(_train, "Learn the events from labelled videos.", learns=True)
-    add("--target", required=True, **_JOINED, help="your own labelled videos, about three for each event")
+    add = command(_train, "Learn the events from labelled videos, or from words and unlabelled ones.", learns=True)
+    add("--target", **_JOINED, help="your own labelled videos, about three for each event")
     add("--source", **_JOINED, help="plentiful, loosely labelled videos from elsewhere")
     add("--unlabeled", **_JOINED, help="more videos like your own; their labels are never read")
     add("--concepts", metavar="CSV", help="path,concept,start,end for some of the labelled videos")
     add("--phrases", metavar="FILE", help="instead, one concept on each line, with no annotation; needs --config best")
-    add("--descriptions", metavar="CSV", help="label,description, in place of the events' names; needs --config best")
+    hint = "label,description, in place of the events' names or even of their labelled videos; needs --config best"
+    add("--descriptions", metavar="CSV", help=hint)
     add("--out", required=True, metavar="MODEL", help="the model file to write")
 
     add = command(_predict, "Score videos for every event.")

@@ -121,12 +121,14 @@ class Problem:
     is_somewhere: np.ndarray | None = None  # [labelled] bool: the label holds for some windows of the clip, not all.
     are_windows: bool = False  # Whether most unlabelled rows are overlapping windows of long videos.
     event_share: float = 0.0  # Of the time in a long target video that has an event, the share that the event takes.
+    is_described: np.ndarray | None = None  # [events] bool: its words were written for it, and can stand in for labels.
+
     def of_rows(self, rows: np.ndarray, labelled: int | None = None) -> "Problem":
         """The problem of these rows, of which the first `labelled` keep their labels: by default all that have one."""
         count = len(self.is_target)
         known, rest = np.split(rows, [int(np.sum(rows < count)) if labelled is None else labelled])
         given = np.arange(self.distances.shape[1] - count) if self.unlabelled_groups is None else self.unlabelled_groups
-        groups = np.append(self.groups, self.groups.max() + 1 + given)
+        groups = np.append(self.groups, self.groups.max(initial=-1) + 1 + given)
         return Problem(
             self.distances[:, rows[:, None], rows],
             *(self.labels[:, known], self.is_target[known], self.groups[known]),
@@ -137,6 +139,7 @@ class Problem:
             None if self.is_somewhere is None else self.is_somewhere[known],
             self.are_windows,
             self.event_share,
+            self.is_described,
         )
 
 
@@ -167,6 +170,7 @@ class FitDetails:
         None  # -1, 0 or 1 for unlabelled videos found open, undecided or closed; and their coverage.
     )
     quality: np.ndarray | None = None  # [events, 3]: the expected average precision, and the ends of its range.
+    guesses: np.ndarray | None = None  # [events]: the unlabelled rows that its description made examples of it.
     label_beliefs: np.ndarray | None = None  # [labelled, events + 1]: how likely each event, and none, is for a video.
 
     def arrays(self) -> dict[str, np.ndarray]:

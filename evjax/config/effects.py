@@ -78,14 +78,16 @@ def idle_settings(settings: Settings, methods: Collection[Any], given: Collectio
     ]
 
 
-def check_inputs_used(
-    settings: Settings, descriptions: object, has_source: bool, has_unlabeled: bool, has_video: bool
-) -> None:
-    """Refuses descriptions that a built-in method would ignore, and reports sets that it would."""
+def check_descriptions_used(settings: Settings, descriptions: object) -> None:
+    """Refuses descriptions that a built-in method would ignore."""
+    if isinstance(settings.method, str) and not (settings.method == "auto" and settings.auto.names):
+        raise UserError(f"{descriptions}: descriptions have no effect unless the method is auto, with auto.names on")
+
+
+def check_inputs_used(settings: Settings, has_source: bool, has_unlabeled: bool, has_video: bool) -> None:
+    """Reports sets that a built-in method would ignore."""
     if not isinstance(method := settings.method, str):
         return
-    if descriptions and not (method == "auto" and settings.auto.names):
-        raise UserError(f"{descriptions}: descriptions have no effect unless the method is auto, with auto.names on")
     if has_unlabeled and (has_source or not has_video) and method not in ("auto", "amkl", "dtsvm"):
         log.warning("--unlabeled has no effect: the method %s does not use such videos", method)
     if has_source and method == "svm_t":

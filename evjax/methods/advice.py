@@ -8,9 +8,19 @@ _GOOD = 0.85  # An expected average precision that needs no advice.
 _MOST_LISTED = 20  # Events.
 
 
+def _is_guessed(model: Model) -> np.ndarray:
+    """[events] bool: words stood in for some or all of its labels."""
+    return np.zeros(len(model.events), bool) if model.details.guesses is None else model.details.guesses > 0
+
+
 def pile_conclusion(model: Model) -> str | None:
     """What the labels say of the unlabelled videos; None if training had none."""
     if model.details.pile is None:
+        if _is_guessed(model).any() and len(model.events) > 1 and model.settings["auto"]["pile"] == "infer":
+            return (
+                "Taking most of the unlabelled videos to show none of the events, as words cannot tell. "
+                "If each shows one, set --config.auto.pile=closed."
+            )
         return None
     state = model.details.pile[0]
     stated = model.settings["auto"]["pile"]
@@ -40,12 +50,17 @@ def quality_lines(model: Model, has_network: bool) -> list[str]:
     """Each event's expected average precision, the weakest first, and what would raise it."""
     if (quality := model.details.quality) is None:
         return []
+    next_step = "label a few of the videos that `evjax suggest` picks, and train again with them as --target."
+    if (is_guessed := _is_guessed(model)).all():
+        return [f"The words chose the examples, so accuracy cannot be estimated. Next, {next_step}"]
     order = np.argsort(np.nan_to_num(quality[:, 0], nan=-1), kind="stable")
     width = max(len(model.events[event]) for event in order[:_MOST_LISTED])
     lines = ["Expected average precision, from held-out labels, with its likely range:"]
     for event in order[:_MOST_LISTED]:
         figures = (
-            "unknown, until it has two short clips or spans"
+            "unknown, as its words chose examples"
+            if is_guessed[event]
+            else "unknown, until it has two short clips or spans"
             if np.isnan(quality[event, 0])
             else "{:4.0%}  ({:.0%} to {:.0%})".format(*quality[event])
         )

@@ -91,7 +91,7 @@ def are_mostly_windows(owners: np.ndarray) -> bool:
 def numbered(keys: Iterable[Hashable]) -> np.ndarray:
     """Numbers the distinct keys in order of appearance."""
     numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
 
 
 def split_target(

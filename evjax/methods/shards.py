@@ -19,7 +19,7 @@ def deal(labels: np.ndarray, is_target: np.ndarray, size: int, seed: int) -> lis
     >>> [len(rows) for rows in deal(np.array([[1] * 97 + [-1] * 3]), np.ones(100, bool), size=50, seed=0)]
     [52, 51]
     """
-    if (count := -(-len(is_target) // size)) == 1:
+    if (count := -(-len(is_target) // size)) <= 1:
         return [np.arange(len(is_target))]
     shown = labels > 0
     classes = np.vstack([shown, shown.sum(0) == 0, shown.sum(0) > 1])

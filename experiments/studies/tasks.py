@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import evjax
-from evjax.io.sets import read_set
+from evjax.io.sets import read_set, table_bytes
 from evjax.records import Model
 from experiments.common.command_line import Parser, list_of, run
 from experiments.common.results import format_mean_std
@@ -32,6 +32,13 @@ def source_list(task: Path, kind: str, folder: Path) -> Path | None:
         else with_event_names(read_set(kind).clips, events_of(source))
     )
     return write_list(folder / "source.csv", clips)
+
+
+def names_list(target: Path, folder: Path) -> Path:
+    """Descriptions that only repeat the names of a round's events."""
+    rows = [[event, event] for event in events_of(read_set(target).clips)]
+    (path := folder / "words.csv").write_bytes(table_bytes(["label", "description"], rows))
+    return path
 
 
 def measures(model: Model, tests: Path) -> dict[str, float]:
@@ -65,7 +72,9 @@ def main(words: Sequence[str]) -> None:
         default="own",
         help="each is own, none, shuffled, or a set of unrelated footage that gets the task's event names",
     )
-    parser.add_argument("--no-pile", action="store_true", help="train without the test clips as unlabelled ones")
+    without = parser.add_mutually_exclusive_group()
+    without.add_argument("--no-pile", action="store_true", help="train without the test clips as unlabelled ones")
+    without.add_argument("--no-labels", action="store_true", help="train on the events' names in place of the target")
     args = parser.parse(words)
     config = args.config
     print(f"| Task | Source | Method | {_COLUMNS} | Pile |\n|---|---|---|{'--:|' * 8}---|")
@@ -74,7 +83,12 @@ def main(words: Sequence[str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             source = source_list(task, kind, Path(folder))
             for target, tests in task_rounds(task):
-                model = evjax.train(target, source, None if args.no_pile else tests, config=config)
+                if args.no_labels:
+                    model = evjax.train(
+                        None, source, tests, descriptions=names_list(target, Path(folder)), config=config
+                    )
+                else:
+                    model = evjax.train(target, source, None if args.no_pile else tests, config=config)
                 rounds.append(measures(model, tests))
                 piles.append(
                     "" if model.details.pile is None else ("open", "?", "closed")[int(model.details.pile[0]) + 1]

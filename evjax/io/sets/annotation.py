@@ -1,14 +1,17 @@
 """Reads which concepts occur in which videos and when, and the words that describe concepts and events."""
 
+import difflib
 from collections.abc import Sequence
 from pathlib import Path
 
 from evjax.errors import UserError, near_match
 from evjax.io.paths import Locator, normal_form
 from evjax.io.sets.labels import speller
-from evjax.io.sets.tables import read_table, read_text
+from evjax.io.sets.tables import Row, read_table, read_text
 from evjax.io.sets.times import check_span
-from evjax.records import Clip, Mention
+from evjax.records import BACKGROUND, Clip, Mention
+
+_TYPO = 0.7  # The likeness of two names from which one is taken for a misspelling of the other.
 
 
 def read_annotation(path: Path, clips: Sequence[Clip], known: Sequence[str] = ()) -> dict[Path | str, list[Mention]]:
@@ -43,13 +46,26 @@ def read_phrases(path: Path) -> tuple[str, ...]:
     return phrases
 
 
-def read_descriptions(path: Path, events: Sequence[str]) -> dict[str, str]:
-    spell, descriptions = speller(events), {}
+def read_descriptions(path: Path, labelled: Sequence[str], has_unlabelled: bool) -> dict[str, str]:
+    """The words for each event. One that is not among the `labelled` is new, and needs unlabelled videos."""
+    spell, rows = speller(labelled), dict[str, Row]()
     for row in read_table(path, ["label", "description"]):
-        event = spell(row.cells["label"])
-        if event not in events:
-            raise row.error(f"{event!r} is not an event of the training sets{near_match(event, events)}")
-        if event in descriptions:
+        event = spell(row.name("label"))
+        if event == BACKGROUND:
+            raise row.error(f"{BACKGROUND!r} means none of the events, and cannot be described")
+        if event in rows:
             raise row.error(f"{event!r} is described twice")
-        descriptions[event] = row.cells["description"]
-    return descriptions
+        if not any(map(str.isalnum, row.cells["description"])):
+            raise row.error("the description has no words")
+        rows[event] = row
+    if not rows:
+        raise UserError(f"{path}: it describes no event")
+    # A labelled event with a row of its own cannot be what another row meant.
+    undescribed = {event.casefold(): event for event in labelled if event not in rows}
+    for event, row in (each for each in rows.items() if each[0] not in labelled):
+        if near := difflib.get_close_matches(event.casefold(), undescribed, n=1, cutoff=_TYPO):
+            meant = undescribed[near[0]]
+            raise row.error(f"{event!r} has no labelled video; did you mean {meant}? If not, describe {meant} too")
+        if not has_unlabelled:
+            raise row.error(f"{event!r} has no labelled video; add --unlabeled videos in which to look for it")
+    return {event: row.cells["description"] for event, row in rows.items()}

@@ -13,6 +13,7 @@ import numpy as np
 from evjax import ops
 from evjax.config.settings import Auto, Settings
 from evjax.methods.auto import naming, ridge
+from evjax.methods.auto.described import fit_with_guesses
 from evjax.methods.auto.kernel import ChannelKernels
 from evjax.methods.auto.label_noise import class_targets, held_out_scores, true_classes, with_label_noise
 from evjax.methods.auto.localizing import locate_events
@@ -42,7 +43,7 @@ class _Prior(NamedTuple):
 def auto(problem: Problem, settings: Settings) -> Fit:
     """Learns every event. In a long video that is labelled as a whole, it first finds where the event is."""
     if problem.is_somewhere is None or not problem.is_somewhere.any():
-        return _fit(problem, settings.auto)
+        return fit_with_guesses(problem, settings.auto, _fit)
     kernels = ChannelKernels(problem)
     shown = locate_events(problem, kernels.mix(kernels.prior_weights).kernel)
     # A target video's other windows become unlabelled. A source video's are dropped, being of another domain.
@@ -53,7 +54,7 @@ def auto(problem: Problem, settings: Settings) -> Fit:
     located = replace(problem, labels=np.where(shown, 1, -1).astype(np.float32))
     are_windows = problem.are_windows or 2 * (total - len(is_labelled)) < len(rows) - is_labelled.sum()
     located = replace(located.of_rows(rows, labelled=int(is_labelled.sum())), are_windows=bool(are_windows))
-    fit = _fit(located, settings.auto)
+    fit = fit_with_guesses(located, settings.auto, _fit)
     coef = np.zeros((*fit.classifier.coef.shape[:2], total), np.float32)
     coef[:, :, rows] = fit.classifier.coef
     # Windows that were chosen for being alike say nothing of how well others will be found.

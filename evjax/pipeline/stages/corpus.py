@@ -15,7 +15,7 @@ from evjax.methods.rounds import numbered
 from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.stages.encodings import ClipEncoder, by_channel, is_empty
 from evjax.pipeline.stages.identity import IdentifiedClip, in_random_order
-from evjax.pipeline.stages.opening import TrainingSets
+from evjax.pipeline.stages.opening import TrainingSets, events_of
 from evjax.pipeline.stages.reading import (
     Arrivals,
     ReadProblems,
@@ -29,6 +29,7 @@ from evjax.pipeline.stages.windows import (
     MOST_UNLABELLED,
     choose_windowing,
     excerpts,
+    pile_windowing,
     training_spans,
     widened,
 )
@@ -84,7 +85,7 @@ def group_numbers(videos: Sequence[IdentifiedClip | ExtractedClip]) -> np.ndarra
 
 def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime, *, in_windows: bool = False) -> Corpus:
     """Fits the vocabularies, and encodes every video. An unreadable target video is an error; any other is skipped."""
-    features = training_features(settings, sets.target.clips[0])
+    features = training_features(settings, sets.example)
     for feature in features:
         feature.prefetch(None, runtime.cache)  # A missing extra or a failed download is better met now.
     problems, fatal = ReadProblems(), ReadProblems(is_fatal=True)
@@ -112,12 +113,16 @@ def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime, *, i
         fatal.refuse()
         readable = (each for each in map(arrivals.of, teachers) if isinstance(each, ExtractedClip))
         if not (drawn := list(itertools.islice(readable, _VOCABULARY_VIDEOS))):
-            list(problems.readable(map(arrivals.of, source)))
+            list(problems.readable(map(arrivals.of, source or unlabeled)))
             raise UserError(f"{name}: none of its videos can be read")
         domains = [[video.clip for video in videos] for videos in (source, target, unlabeled) if videos]
         sample = TrainingSample(name, drawn, domains, settings.seed, runtime.cache)
         encoder = ClipEncoder({feature.name: feature.fit(sample) for feature in features}, settings, runtime.cache)
-        windowing = choose_windowing(target_videos, stated, settings) if in_windows else None
+        if in_windows and sets.descriptions and not events_of(stated):
+            some = map(arrivals.of, unlabeled[:_VOCABULARY_VIDEOS])
+            windowing = pile_windowing([each for each in some if isinstance(each, ExtractedClip)], settings)
+        else:
+            windowing = choose_windowing(target_videos, stated, settings) if in_windows else None
         roles = (source, MOST_LABELLED), (target, MOST_LABELLED), (unlabeled, 2 * MOST_UNLABELLED)
         quotas = {video.identity: max(most // len(videos), 2) for videos, most in roles[::-1] for video in videos}
         rows = {
@@ -135,6 +140,8 @@ def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime, *, i
     spare = [row for row in np.flatnonzero(owners >= labelled) if not (windowing and is_empty(encodings[row]))]
     drawn_rows = np.sort(np.random.default_rng(settings.seed).permutation(spare)[:MOST_UNLABELLED]).astype(int)
     kept = np.append(np.flatnonzero(owners < labelled), drawn_rows)
+    if not len(kept):
+        raise UserError(f"{name}: the features find nothing in its videos")
     return Corpus(
         [*source_videos, *target_videos, *unlabeled_videos],
         np.arange(labelled) >= len(source_videos),

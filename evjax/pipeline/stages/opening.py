@@ -1,7 +1,7 @@
 """How every job begins: it reads its config or model and its sets, and finds mistakes before the long work starts."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, Unpack
 
@@ -9,11 +9,12 @@ from ml_collections import ConfigDict
 
 from evjax import config as configs
 from evjax.config.checking import flatten, model_settings, nested_values
-from evjax.config.effects import idle_settings
+from evjax.config.effects import check_descriptions_used, idle_settings
 from evjax.config.settings import Settings
 from evjax.errors import UserError, and_more, log
 from evjax.features.choosing import model_features, training_features
 from evjax.io.sets import read_joined, read_set
+from evjax.io.sets.annotation import read_descriptions
 from evjax.io.sets.attaching import attach_ready
 from evjax.io.sets.labels import unify_labels
 from evjax.io.sets.times import check_span
@@ -55,13 +56,25 @@ class ModelJob(NamedTuple):
 
 class TrainingSets(NamedTuple):
     source: VideoSet | None
-    target: VideoSet
+    target: VideoSet  # With no clips, if the events are only described.
     unlabeled: VideoSet | None
     events: tuple[str, ...]
+    descriptions: Mapping[str, str] = {}  # By event.
 
     @property
     def given(self) -> list[VideoSet]:
-        return [each for each in self[:3] if isinstance(each, VideoSet)]
+        return [each for each in self[:3] if isinstance(each, VideoSet) and each.clips]
+
+    @property
+    def example(self) -> Clip:
+        """A clip of the user's own."""
+        return (self.target if self.target.clips or not self.unlabeled else self.unlabeled).clips[0]
+
+    @property
+    def only_described(self) -> tuple[str, ...]:
+        """The events that no video is labelled with."""
+        labelled = events_of(clip for videos in (self.source, self.target) if videos for clip in videos.clips)
+        return tuple(event for event in self.events if event not in labelled)
 
 
 def load_settings(config: Config) -> Settings:
@@ -119,23 +132,46 @@ def open_model_job(
 
 def read_training_sets(
     source: Locations | None,
-    target: Locations,
+    target: Locations | None,
     unlabeled: Locations | None,
     settings: Settings,
     most: int = MAX_LABELLED,
+    descriptions: Location | None = None,
 ) -> TrainingSets:
-    """Reads the three roles, with events spelt as the target spells them."""
+    """Reads the three roles and the descriptions, with events spelt as the target spells them."""
+    if target is None and descriptions is None:
+        raise UserError("give labelled videos as --target or, with no labels, --descriptions and --unlabeled videos")
+    if target is None and unlabeled is None:
+        raise UserError(f"{descriptions}: with no --target, add --unlabeled videos in which to look for its events")
     labelled = unify_labels([read_joined(location, most=most) for location in (target, source) if location is not None])
     sets = attach_ready(
         labelled + ([] if unlabeled is None else [read_joined(unlabeled, labels=False)]), settings.ready.files
     )
-    for videos in sets[1:]:
-        if videos.clips[0].has_video and not sets[0].clips[0].has_video:
-            raise UserError(f"{videos.name}: it holds videos, but {sets[0].name} has ready features")
-        for feature in training_features(settings, sets[0].clips[0]):
-            feature.check(videos, sets[0].name)
-    events = _checked_events(sets[: len(labelled)], most, unlabeled is not None and learns_from_windows(settings))
-    return TrainingSets(None if source is None else sets[1], sets[0], None if unlabeled is None else sets[-1], events)
+    own = sets[-1 if target is None else 0]
+    for videos in (each for each in sets if each is not own):
+        if videos.clips[0].has_video and not own.clips[0].has_video:
+            raise UserError(f"{videos.name}: it holds videos, but {own.name} has ready features")
+        for feature in training_features(settings, own.clips[0]):
+            feature.check(videos, own.name)
+    words = {}
+    if descriptions is not None:
+        check_reads_text(descriptions, settings, own.clips[0])
+        check_descriptions_used(settings, descriptions)
+        known = events_of(clip for videos in labelled for clip in videos.clips)
+        words = read_descriptions(Path(descriptions), known, unlabeled is not None)
+    has_ordinary = unlabeled is not None and learns_from_windows(settings)
+    return TrainingSets(
+        None if source is None else sets[len(labelled) - 1],
+        VideoSet(own.name, ()) if target is None else own,
+        None if unlabeled is None else sets[-1],
+        _checked_events(sets[: len(labelled)], most, has_ordinary, words),
+        words,
+    )
+
+
+def check_reads_text(words: Location, settings: Settings, example: Clip) -> None:
+    if not any(feature.reads_text for feature in training_features(settings, example)):
+        raise UserError(f"{words}: words need videos and a feature that reads text, as in --config best")
 
 
 def checked_outputs(
@@ -161,7 +197,7 @@ def within(folder: Location | None, kinds: Mapping[str, OutputKind]) -> list[tup
 
 def report_idle_settings(settings: Settings, methods: Sequence[Any], sets: TrainingSets, **has: object) -> None:
     """Tells the user of each changed setting that can have no effect. `has` is what else the job was given."""
-    clip = sets.target.clips[0]
+    clip = sets.example
     has = {"videos": clip.has_video, "ready features": clip.features, "source": sets.source} | has
     has["text"] = any(feature.reads_text for feature in training_features(settings, clip))
     has["unlabelled videos"] = sets.unlabeled or has.get("comparison")
@@ -181,11 +217,16 @@ def check_labelled(videos: VideoSet) -> None:
         )
 
 
-def check_learnable(name: str, clips: Sequence[Clip], events: Sequence[str], has_ordinary: bool = False) -> None:
-    """Every event needs a video that shows it, and one that does not, unless unlabelled ones show what is ordinary."""
+def check_learnable(
+    name: str, clips: Sequence[Clip], events: Sequence[str], has_ordinary: bool = False, described: Collection[str] = ()
+) -> None:
+    """Every event needs a video that shows it, and one that does not.
+
+    Unlabelled videos can show what is ordinary, and hold examples of the `described` events.
+    """
     if not events:
         raise UserError(f"{name}: every video is labelled {BACKGROUND!r}, so there is no event to learn")
-    for event in events:
+    for event in (event for event in events if not (has_ordinary and event in described)):
         shown = sum(event in clip.labels for clip in clips)
         if not shown:
             raise UserError(f"{name}: the event {event!r} has no training video")
@@ -196,22 +237,25 @@ def check_learnable(name: str, clips: Sequence[Clip], events: Sequence[str], has
             )
 
 
-def _checked_events(labelled: Sequence[VideoSet], most: int, has_ordinary: bool) -> tuple[str, ...]:
-    """The events of the target and, if there is one, the source."""
+def _checked_events(
+    labelled: Sequence[VideoSet], most: int, has_ordinary: bool, described: Collection[str]
+) -> tuple[str, ...]:
+    """The events of the target, the source and the descriptions."""
     clips = [clip for videos in labelled for clip in videos.clips]
     if len(clips) > most:
         raise UserError(
             f"{labelled[-1].name}: {len(clips):,} labelled videos are past the limit of {most:,}; sample them"
         )
-    events = events_of(clips)
+    events = tuple(sorted({*events_of(clips), *described}))
     for videos in labelled:
         check_labelled(videos)
         if untaught := [folder for folder in videos.empty_folders if folder not in (*events, BACKGROUND)]:
             raise UserError(
                 f"{videos.name}: the event {untaught[0]!r} has no training video; fill or remove its folder"
             )
-    check_learnable(labelled[0].name, clips, events, has_ordinary)
+    if labelled:
+        check_learnable(labelled[0].name, clips, events, has_ordinary, described)
     for videos, other in zip(labelled, labelled[::-1], strict=True):
-        if lacking := sorted(set(events) - set(events_of(videos.clips))):
+        if lacking := sorted(set(events_of(other.clips)) - set(events_of(videos.clips)) - set(described)):
             log.warning("%s has no video of %s; only %s teaches it", videos.name, ", ".join(lacking), other.name)
     return events

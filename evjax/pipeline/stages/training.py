@@ -9,7 +9,7 @@ import numpy as np
 
 from evjax.config.checking import nested_values
 from evjax.config.settings import Settings
-from evjax.errors import log
+from evjax.errors import UserError, log
 from evjax.methods.auto.label_noise import label_beliefs
 from evjax.methods.concepts import recovery
 from evjax.methods.fitting import fit_in_shards, learns_from_windows
@@ -42,7 +42,7 @@ class _Problems:
         self._pyramid, self._cache = settings.pyramid, runtime.cache
         self.channels, self.metrics = _classifier_channels(corpus, concepts, settings)
         self.videos = corpus.owners[corpus.owners < len(corpus.labelled)]  # Of each labelled row.
-        self.labels = label_matrix([video.clip.labels for video in corpus.labelled], list(events))[:, self.videos]
+        self.labels = label_matrix([corpus.labelled[video].clip.labels for video in self.videos], list(events))
         self.is_target, self._groups = corpus.is_target[self.videos], group_numbers(corpus.labelled)[self.videos]
         self._is_somewhere, self._near_copies = corpus.is_somewhere, corpus.near_copies
         self._are_windows = are_mostly_windows(corpus.owners[len(self.videos) :])
@@ -87,23 +87,34 @@ def _classifier_channels(
 
 def _can_drop_source(sets: TrainingSets) -> bool:
     """A useless source can still do harm through vocabularies, which ready features do not learn from it."""
-    return sets.source is not None and sets.target.clips[0].has_video
+    return sets.source is not None and sets.example.has_video
 
 
-def learn_model(
-    sets: TrainingSets, words: Mapping[str, str], annotation: Annotation | None, settings: Settings, runtime: Runtime
-) -> Model:
-    """Learns a classifier for every event. `words` describe each of them."""
+def _check_pile(name: str, corpus: Corpus, events: int) -> None:
+    """Each of so many events takes an example from the unlabelled rows, and needs others to stand out from."""
+    if (rows := int(np.sum(corpus.owners >= len(corpus.labelled)))) < (least := 2 * events + 2):
+        raise UserError(f"{name}: learning from words needs at least {least} readable clips or windows, not {rows}")
+
+
+def learn_model(sets: TrainingSets, annotation: Annotation | None, settings: Settings, runtime: Runtime) -> Model:
+    """Learns a classifier for every event."""
+    words = {event: sets.descriptions.get(event, event) for event in sets.events}
     corpus = encode_corpus(sets, settings, runtime, in_windows=learns_from_windows(settings) and not annotation)
     has_ordinary = len(corpus.owners) > len(corpus.labelled) and learns_from_windows(settings)
-    check_learnable("the readable videos", [video.clip for video in corpus.labelled], sets.events, has_ordinary)
+    if sets.unlabeled and (sets.only_described or not sets.target.clips):
+        _check_pile(sets.unlabeled.name, corpus, len(sets.only_described if sets.target.clips else sets.events))
+    # With no target, the names of the source's events serve as their descriptions.
+    described = sets.descriptions if sets.target.clips else words
+    readable = [video.clip for video in corpus.labelled]
+    check_learnable("the readable videos", readable, sets.events, has_ordinary, described)
     concepts = score_concepts(corpus, annotation, sets.events, settings, runtime) if annotation else None
     problems = _Problems(corpus, words, settings, runtime, concepts)
     share = event_share(sets.target.clips, runtime) if corpus.windowing and sets.unlabeled else 0.0
     beliefs = np.zeros((len(problems.videos), len(words) + 1), np.float32) if sets.source else None
+    is_described = np.array([event in described for event in sets.events])
 
     def audited_problem(rows: np.ndarray) -> Problem:
-        problem = dataclasses.replace(problems(rows), event_share=share)
+        problem = dataclasses.replace(problems(rows), event_share=share, is_described=is_described)
         if beliefs is not None:
             beliefs[rows] = label_beliefs(problem)
         return problem
@@ -126,7 +137,7 @@ def learn_model(
     )
     details = dataclasses.replace(fit.details, label_beliefs=beliefs)
     if drops_source:
-        alone = learn_model(sets._replace(source=None), words, None, settings, runtime)
+        alone = learn_model(sets._replace(source=None), None, settings, runtime)
         scorer, vocabularies = alone.scorer, alone.vocabularies
         details = dataclasses.replace(alone.details, label_beliefs=beliefs)
     elif (mixing := fit.name_mixing) is not None:

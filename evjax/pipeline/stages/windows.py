@@ -41,6 +41,16 @@ def choose_windowing(target: Sequence[ExtractedClip], stated: Sequence[Clip], se
         return None
     if not spans and usual > _LONG_VIDEO:
         usual = _USUAL
+    return _windowing(usual, settings)
+
+
+def pile_windowing(unlabelled: Sequence[ExtractedClip], settings: Settings) -> Windowing | None:
+    """With no labelled event to go by, short clips are taken to be trimmed to their events."""
+    usual = float(np.median([video.duration for video in unlabelled] or [0]))
+    return _windowing(_USUAL if usual > _LONG_VIDEO else usual, settings) if usual else None
+
+
+def _windowing(usual: float, settings: Settings) -> Windowing:
     seconds = settings.auto.window or float(np.clip(usual, _SHORTEST, _LONGEST))
     return Windowing(seconds, min(usual, seconds))
 
