@@ -122,6 +122,7 @@ class Problem:
     are_windows: bool = False  # Whether most unlabelled rows are overlapping windows of long videos.
     event_share: float = 0.0  # Of the time in a long target video that has an event, the share that the event takes.
     is_described: np.ndarray | None = None  # [events] bool: its words were written for it, and can stand in for labels.
+    channel_features: np.ndarray | None = None  # [channels] int from 0: the same for the parts of one feature.
 
     def of_rows(self, rows: np.ndarray, labelled: int | None = None) -> "Problem":
         """The problem of these rows, of which the first `labelled` keep their labels: by default all that have one."""
@@ -140,6 +141,7 @@ class Problem:
             self.are_windows,
             self.event_share,
             self.is_described,
+            self.channel_features,
         )
 
 

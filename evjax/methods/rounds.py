@@ -78,6 +78,11 @@ class Study:
         )
 
 
+def features_of(channels: Iterable[str]) -> np.ndarray:
+    """Numbers the features that channels named `<feature>.<part>` come from."""
+    return numbered(channel.partition(".")[0] for channel in channels)
+
+
 def label_matrix(labels: Sequence[Sequence[str]], events: Sequence[str]) -> np.ndarray:
     """[events, videos] of +-1, from each video's labels."""
     return np.array([[1 if event in given else -1 for given in labels] for event in events], np.float32)
@@ -168,6 +173,7 @@ def run_round(study: Study, split: Round, config: ConfigDict | Settings) -> tupl
             places[some],
             windows.is_somewhere[known[some]] if windows else None,
             are_mostly_windows(test_places),
+            channel_features=features_of(study.channels),
         )
 
     fit = fit_in_shards(problem_of, study.labels[:, videos], study.is_target[videos], settings)

@@ -1,5 +1,6 @@
 """Arrays in, arrays out: pure functions that work under `jax.jit` and `jax.vmap`."""
 
+from evjax.ops.gaussian.alignment import align_kernels
 from evjax.ops.gaussian.kernel import GpHyperparameters, GpSample, learn_gp_hyperparameters
 from evjax.ops.gaussian.open_set import OpenSetFit, fit_open_set_gp
 from evjax.ops.gaussian.transfer import SourcePosterior, condition_on_source, estimate_transfer
@@ -58,6 +59,7 @@ __all__ = [
     "Svms",
     "Transport",
     "TransportPlan",
+    "align_kernels",
     "annotation_basis",
     "assignment",
     "assignment_cost",

@@ -1,4 +1,4 @@
-"""One kernel for each channel, mixed with the weights and the width that make the labels likeliest."""
+"""One kernel for each channel, mixed with the weights and the width that the labels favour."""
 
 from typing import NamedTuple
 
@@ -39,6 +39,8 @@ class ChannelKernels:
         self._mean_squares = np.array([float(np.mean(each**2)) or 1.0 for each in problem.distances])
         given = problem.channel_priors
         self.prior_weights = np.ones(len(problem.distances), np.float32) if given is None else given.astype(np.float32)
+        self._events, features = len(problem.labels), problem.channel_features
+        self._features = np.arange(len(problem.distances)) if features is None else features
 
     def _exponents(self, rows: np.ndarray) -> np.ndarray:
         squares = self._distances[:, rows[:, None], rows] ** 2 / self._mean_squares[:, None, None]
@@ -49,20 +51,44 @@ class ChannelKernels:
     ) -> ops.GpHyperparameters:
         """`rows` are those of the source, the labelled target and the unlabelled videos; `y` is [videos, classes]."""
 
-        def sample(labelled: np.ndarray, unlabelled: np.ndarray) -> ops.GpSample:
+        def sample(labelled: np.ndarray, unlabelled: np.ndarray) -> tuple[ops.GpSample, np.ndarray]:
             # Videos of one group and label are near copies, and would reward a channel for telling the scene.
-            labelled = labelled[
-                np.sort(np.unique(np.column_stack([groups, y])[labelled], axis=0, return_index=True)[1])
-            ]
-            unlabelled, labelled = _evenly(unlabelled, _UNLABELLED), _evenly(labelled, _LABELLED)
+            firsts = np.unique(np.column_stack([groups, y])[labelled], axis=0, return_index=True)[1]
+            unlabelled, labelled = _evenly(unlabelled, _UNLABELLED), _evenly(labelled[np.sort(firsts)], _LABELLED)
             chosen = np.append(unlabelled, labelled)
             is_labelled = np.arange(len(chosen)) >= len(unlabelled)
             arrays = pad(y[chosen].T).T, pad(is_labelled), pad(~is_labelled)
-            return ops.GpSample(pad(self._exponents(chosen), 2), *arrays)  # type: ignore[arg-type]
+            return ops.GpSample(pad(self._exponents(chosen), 2), *arrays), chosen  # type: ignore[arg-type]
 
         source, target, unlabelled = rows
-        samples = sample(target, unlabelled), sample(source, source[:0]) if len(source) else None
-        return jax.device_get(ops.learn_gp_hyperparameters(*samples, self.prior_weights, np.float32(outputs)))
+        own, given = sample(target, unlabelled), sample(source, source[:0]) if len(source) else None
+        found = jax.device_get(
+            ops.learn_gp_hyperparameters(own[0], given and given[0], self.prior_weights, np.float32(outputs))
+        )
+        weights = self._within_features(found.weights)
+        if self._features.any():
+            # A feature that suits the source may be blind on the target, so the source speaks only if it must.
+            has_pairs = y[own[1], : self._events].sum(0).max() > 1
+            videos, chosen = own if has_pairs or given is None else given
+            weights *= self._among_features(videos, groups[chosen], weights, float(found.width))[self._features]
+        return found._replace(weights=weights)
+
+    def _within_features(self, weights: np.ndarray) -> np.ndarray:
+        """Each channel's share of its feature: half as learned, and half as before any label was seen.
+
+        The labels favour whichever channel suits their own footage. Other footage, such as that at a low frame rate,
+        may spoil just that one, and the others then have to carry the model.
+        """
+        shares = [each / np.bincount(self._features, each)[self._features] for each in (weights, self.prior_weights)]
+        return np.mean(shares, 0, np.float32)
+
+    def _among_features(self, videos: ops.GpSample, groups: np.ndarray, within: np.ndarray, width: float) -> np.ndarray:
+        n, kernels = len(groups), np.exp(-np.float32(width) * videos.distances)
+        kernels *= (within / np.maximum(1 - kernels[:, :n, :n].mean((1, 2)), 1e-3))[:, None, None]
+        by_feature = np.array([kernels[self._features == each].sum(0) for each in range(self._features.max() + 1)])
+        masks = videos.is_labelled, videos.is_unlabelled
+        targets = videos.targets[:, : self._events]
+        return np.asarray(ops.align_kernels(by_feature, targets, pad(groups.astype(np.int32)), *masks))
 
     def mix(self, weights: np.ndarray, width: float = 1.0) -> MixedKernel:
         videos = self._distances.shape[1]

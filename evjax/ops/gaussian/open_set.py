@@ -19,6 +19,7 @@ _FEWEST_UNLABELLED = 10
 # The noise of an unlabelled video's target. Overlapping windows repeat each other, so each of them counts for less.
 _OPEN_NOISE, _WINDOW_NOISE, _GUESS_NOISE, _CAUTIOUS_NOISE, _IGNORED = 4.0, 10.0, 6.0, 30.0, 1e3
 _GUESS_ROUNDS, _GUESS_SHARPNESS = 3, 10.0
+_GUESS_GAIN = 1.15  # Guesses make a model better than the held-out labels, which are scored without them, show.
 # Guesses about open videos help only if most are right: if events are this common, or the labelled ones stand this far
 # out. Otherwise a larger cluster of something similar takes the event's place.
 _SAFE_SHARE, _SAFE_HEIGHT = 0.04, 4.5
@@ -153,12 +154,13 @@ def fit_open_set_gp(
     factor = sharpness(unbiased, targets, is_labelled, classes, exclusive) * (
         _UNFAMILIAR + (1 - _UNFAMILIAR) * familiarity
     )
+    factor *= jnp.where(guesses_closed, _GUESS_GAIN, 1)
 
     def spread(scores: jax.Array) -> jax.Array:
         each = jax.vmap(masked_std, (0, None))(scores, classes) if exclusive else abs(scores - centres).mean(1)
         return masked_mean(each, is_unlabelled) + 1e-12
 
-    # Guesses spread the scores without adding evidence, so the gain takes that back.
+    # Guesses spread the scores far more than they add evidence, so the gain takes that back.
     gain, offset = factor * jnp.where(guesses_closed, spread(plain.fitted) / spread(final.fitted), 1), -factor * centres
     if exclusive:
         typical = masked_mean(gain * final.fitted + offset, jnp.where(has_unlabelled, is_unlabelled, is_labelled))

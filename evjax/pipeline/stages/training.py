@@ -13,7 +13,7 @@ from evjax.errors import UserError, log
 from evjax.methods.auto.label_noise import label_beliefs
 from evjax.methods.concepts import recovery
 from evjax.methods.fitting import fit_in_shards, learns_from_windows
-from evjax.methods.rounds import Study, StudyWindows, are_mostly_windows, label_matrix
+from evjax.methods.rounds import Study, StudyWindows, are_mostly_windows, features_of, label_matrix
 from evjax.pipeline.execution.progress import progress
 from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.stages.concepts.annotation import Annotation
@@ -68,6 +68,7 @@ class _Problems:
             self.videos[rows],
             self._is_somewhere[rows],
             self._are_windows,
+            channel_features=features_of(self.metrics),
         )
 
 
