@@ -296,6 +296,11 @@ class Model:
     def knows_background(self) -> bool:
         return any(BACKGROUND in video.labels for video in self.videos)
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it may answer `background` without having seen any, as it does for a video with nothing in it."""
+        return bool(self.windowing) and self.settings["auto"]["pile"] != "closed"
+
 
 class Prediction(NamedTuple):
     """What a model makes of one video."""

@@ -40,7 +40,10 @@ def _idle_prefixes(settings: Settings, methods: Collection[str], given: Collecti
         ("auto.weigh_source", "source"),
         ("auto.clean_labels", "source"),
         ("auto.self_train", "unlabelled videos"),
-        *((prefix, "videos") for prefix in ("features", "ready.files", "crop_bars", "pyramid.levels", *FEATURES)),
+        *(
+            (prefix, "videos")
+            for prefix in ("features", "ready.files", "crop_bars", "crop_borders", "pyramid.levels", *FEATURES)
+        ),
     ):
         if needed not in given:
             yield prefix, f"this job has no {needed}"

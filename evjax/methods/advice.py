@@ -56,6 +56,8 @@ def quality_lines(model: Model, has_network: bool) -> list[str]:
     order = np.argsort(np.nan_to_num(quality[:, 0], nan=-1), kind="stable")
     width = max(len(model.events[event]) for event in order[:_MOST_LISTED])
     lines = ["Expected average precision, from held-out labels, with its likely range:"]
+    if model.details.pile is not None and not model.details.pile[0] and model.settings["auto"]["pile"] == "infer":
+        lines.append("  If the events are rare among your videos, expect the low end of each range.")
     for event in order[:_MOST_LISTED]:
         figures = (
             "unknown, as its words chose examples"

@@ -63,6 +63,7 @@ CASES = [
     ("kernel_scores", [floats(1, 3, 6), ints(4), ints(4), floats(4), floats(4, 2, 6), floats(2)], {}),
     ("kernel_values", [KERNEL, ints(), floats()], {}),
     ("kernel_widths", [floats(1, 6, 6)], {}),
+    ("align_kernels", [floats(2, 6, 6), floats(6, 2), ints(6), *SAMPLE[2:]], {}),
     ("learn_gp_hyperparameters", [SAMPLE, SAMPLE, floats(2), floats()], {}),
     ("merge_volumes", [floats(8, 3)], {"level": 0}),
     ("nearest_word", [ROWS, WORDS], {}),

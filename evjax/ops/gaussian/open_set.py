@@ -15,11 +15,10 @@ from evjax.ops.gaussian.coverage import measure_coverage
 from evjax.ops.gaussian.posterior import Regression, class_means, masked_mean, masked_std, product
 
 OPEN, UNDECIDED, CLOSED = -1, 0, 1
-_FEWEST_UNLABELLED = 10
+_FEWEST_UNLABELLED, _MANY_LABELS = 10, 24
 # The noise of an unlabelled video's target. Overlapping windows repeat each other, so each of them counts for less.
-_OPEN_NOISE, _WINDOW_NOISE, _GUESS_NOISE, _CAUTIOUS_NOISE, _IGNORED = 4.0, 10.0, 6.0, 30.0, 1e3
-_GUESS_ROUNDS, _GUESS_SHARPNESS = 3, 10.0
-_GUESS_GAIN = 1.15  # Guesses make a model better than the held-out labels, which are scored without them, show.
+_OPEN_NOISE, _WINDOW_NOISE, _GUESS_NOISE, _CAUTIOUS_NOISE, _IGNORED = 4.0, 10.0, 4.0, 30.0, 1e3
+_GUESS_ROUNDS, _GUESS_SHARPNESS = 3, (8.0, 18.0)  # The sharpness with no skill, and with a held-out skill of a half.
 # Guesses about open videos help only if most are right: if events are this common, or the labelled ones stand this far
 # out. Otherwise a larger cluster of something similar takes the event's place.
 _SAFE_SHARE, _SAFE_HEIGHT = 0.04, 4.5
@@ -109,8 +108,9 @@ def fit_open_set_gp(
     acting = jnp.where(has_no_rival, OPEN, jnp.where(stated == UNDECIDED, state, stated))
     # Labelled background is a class like any other, unless the events are shown to be rare.
     is_thresholded = has_unlabelled & (acting == OPEN) & (~has_background | (state == OPEN))
-    guesses_closed = (acting == CLOSED) & (state == CLOSED) & self_train
-
+    # Many labels leave the question open only where most unlabelled videos do show an event, and guesses then pay.
+    is_mostly_closed = has_unlabelled & (is_labelled.sum() >= _MANY_LABELS) & (closedness > 0.15) & (coverage > 0.7)
+    guesses_closed = (acting != OPEN) & ((state == CLOSED) | is_mostly_closed) & self_train
     # The posterior, before any guess.
     open_noise = jnp.where(are_windows, _WINDOW_NOISE, _OPEN_NOISE)
     # Where one event fills the unlabelled videos, the others stand out as if they were open. Only the coverage tells.
@@ -140,7 +140,7 @@ def fit_open_set_gp(
     )
 
     def guess(_: int, now: _Scores) -> _Scores:
-        logits = _GUESS_SHARPNESS * (now.held_out - centres)
+        logits = jnp.interp(skill, jnp.array([0, 0.5]), jnp.array(_GUESS_SHARPNESS)) * (now.held_out - centres)
         among = jax.nn.softmax(jnp.where(classes, logits, -1e9)) if exclusive else jax.nn.sigmoid(logits)
         among += masked_mean(targets, is_labelled) - masked_mean(among, is_unlabelled)  # Or one class would snowball.
         gain, offset, _height = standing_out(now.held_out, now.held_out, shown, is_unlabelled, guesses_open)
@@ -154,7 +154,6 @@ def fit_open_set_gp(
     factor = sharpness(unbiased, targets, is_labelled, classes, exclusive) * (
         _UNFAMILIAR + (1 - _UNFAMILIAR) * familiarity
     )
-    factor *= jnp.where(guesses_closed, _GUESS_GAIN, 1)
 
     def spread(scores: jax.Array) -> jax.Array:
         each = jax.vmap(masked_std, (0, None))(scores, classes) if exclusive else abs(scores - centres).mean(1)

@@ -55,9 +55,8 @@ def search(
     found = SearchResults(tuple(match for _, match in nearest), seen, problems.lines)
     if job.outputs:
         drawn = [example, *(video for video, _ in nearest[:_MOST_DRAWN])]
-        shots = [
-            Shot(each.clip, each.content, each.clip.start, each.duration, 2, 180, settings.crop_bars) for each in drawn
-        ]
+        crops = settings.crop_bars, settings.crop_borders
+        shots = [Shot(each.clip, each.content, each.clip.start, each.duration, 2, 180, crops) for each in drawn]
         query_film, *films = map(filmstrips(shots, runtime).get, shots)
         page = render("search", found=found, query=example.clip, query_film=query_film, films=films)
         job.outputs.write(tables.search_table(found.matches), page)

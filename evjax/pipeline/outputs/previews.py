@@ -28,7 +28,7 @@ class Shot(NamedTuple):
     seconds: float
     frames: int = _FRAMES
     side: int = _SIDE
-    crop_bars: bool = False
+    crops: tuple[bool, bool] = (False, False)  # Whether bars are cut off, and whether borders are.
 
 
 def ranked_moments(prediction: Prediction) -> list[Segment]:
@@ -55,7 +55,8 @@ def _take(shot: Shot, entry: Entry) -> Filmstrip:
     def compute() -> dict[str, np.ndarray]:
         clip, end = shot.clip, shot.start + shot.seconds
         with blamed_on_video(clip.path):
-            reader = VideoReader(clip.path, shot.start, end, crop_bars=shot.crop_bars, fps=clip.fps)
+            bars, borders = shot.crops
+            reader = VideoReader(clip.path, shot.start, end, crop_bars=bars, crop_borders=borders, fps=clip.fps)
             strip = filmstrip(reader, shot.seconds, shot.frames, shot.side)
         return {"jpeg": np.frombuffer(strip.jpeg, np.uint8), "aspect": np.array(strip.aspect)}
 

@@ -87,7 +87,7 @@ def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime, *, i
     """Fits the vocabularies, and encodes every video. An unreadable target video is an error; any other is skipped."""
     features = training_features(settings, sets.example)
     for feature in features:
-        feature.prefetch(None, runtime.cache)  # A missing extra or a failed download is better met now.
+        feature.prefetch(None, runtime.cache)  # A failed download is better met now.
     problems, fatal = ReadProblems(), ReadProblems(is_fatal=True)
     stated = sets.target.clips
     if in_windows:

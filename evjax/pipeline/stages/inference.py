@@ -60,11 +60,11 @@ def _predict_batch(
 ) -> Generator[tuple[Prediction, UnreadableVideo | None]]:
     model = given if isinstance(given, Model) else _load_once(given)
     analyzer, classify = VideoAnalyzer(model, settings, runtime.cache), BatchClassifier(model.scorer, settings)
-    link, knows_background, events = model.scorer.classifier.link, model.knows_background, model.events
-    empty_is_background = bool(model.windowing) and settings.auto.pile != "closed"
+    link, events = model.scorer.classifier.link, model.events
+    may_be_background = model.knows_background or model.is_open
 
     def short_clip(clip: Clip, video: ExtractedClip, scores: np.ndarray) -> Prediction:
-        event = int(likeliest(scores[None, :-1], link, knows_background or empty_is_background)[0])
+        event = int(likeliest(scores[None, :-1], link, may_be_background)[0])
         label, whole = (*events, BACKGROUND)[event], np.array([[clip.start, clip.start + video.duration]])
         timeline: tuple[Segment, ...] = ()
         if timelines:
@@ -81,9 +81,7 @@ def _predict_batch(
         found = analyzer.findings(*analyzer.window_scores(video))
         timeline = found.segments if timelines else ()
         label = found.label
-        if label == BACKGROUND and not (
-            knows_background or empty_is_background
-        ):  # No event is sure, but one is stated.
+        if label == BACKGROUND and not may_be_background:  # No event is sure, but one is stated.
             label = events[found.scores.argmax()]
         return Prediction(clip, events, found.scores, label, timeline=timeline, background=found.background)
 
@@ -99,7 +97,7 @@ def _predict_batch(
         # Each video is encoded as it arrives, while the workers decode the next ones.
         for batch in _batches((outcome, encoded(outcome)) for outcome in outcomes):
             short = [encodings for _, encodings in batch if encodings]
-            empty = np.array([empty_is_background and is_empty(encodings) for encodings in short], bool)
+            empty = np.array([model.is_open and is_empty(encodings) for encodings in short], bool)
             rows = iter(analyzer.class_scores(classify(short), empty))
             for outcome, encodings in batch:
                 clip = replace(clip_of(next(listed)), features={})

@@ -160,11 +160,15 @@ def read_training_sets(
         known = events_of(clip for videos in labelled for clip in videos.clips)
         words = read_descriptions(Path(descriptions), known, unlabeled is not None)
     has_ordinary = unlabeled is not None and learns_from_windows(settings)
+    events = _checked_events(sets[: len(labelled)], most, has_ordinary, words)
+    has_background = any(BACKGROUND in clip.labels for videos in labelled for clip in videos.clips)
+    if len(events) == 1 and not has_background and settings.auto.pile == "closed":
+        raise UserError(f"{own.name}: with auto.pile=closed, every video would be {events[0]!r}, the only event")
     return TrainingSets(
         None if source is None else sets[len(labelled) - 1],
         VideoSet(own.name, ()) if target is None else own,
         None if unlabeled is None else sets[-1],
-        _checked_events(sets[: len(labelled)], most, has_ordinary, words),
+        events,
         words,
     )
 

@@ -92,7 +92,7 @@ def most_worth_labelling(
         doubt = suggestion.doubts(scores[:, :-1], link)
         for start, end in labelled.get(video.content, ()):
             doubt[(spans[:, 0] < end) & (spans[:, 1] > start) | (end == start)] = -np.inf
-        predicted = likeliest(scores[:, :-1], link, model.knows_background or bool(model.windowing))
+        predicted = likeliest(scores[:, :-1], link, model.knows_background or model.is_open)
         peaks = moments.spaced_peaks(spans, doubt, MAX_CANDIDATES)
         candidates.extend((doubt[peak], video, spans[peak], predicted[peak]) for peak in peaks)
 
@@ -102,7 +102,7 @@ def most_worth_labelling(
         while batch := list(itertools.islice(readable, BATCH)):
             short = [video for video in batch if not analyzer.is_long(video)]
             encodings = list(map(analyzer.encodings, short))
-            empty = np.array([bool(model.windowing) and is_empty(each) for each in encodings], bool)
+            empty = np.array([model.is_open and is_empty(each) for each in encodings], bool)
             for video, scores in zip(short, analyzer.class_scores(classify(encodings), empty), strict=True):
                 consider(video, video.clip.start + np.array([[0, video.duration]]), scores[None])
             for video in filter(analyzer.is_long, batch):
