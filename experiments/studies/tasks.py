@@ -95,9 +95,10 @@ def main(words: Sequence[str]) -> None:
                 )
         means = {name: 100 * np.mean([each[name] for each in rounds]) for name in rounds[0]}
         means["sure and right"] *= 100 / (means["sure"] or np.nan)
+        undefined = ["sure and right"] * (not means["sure"]) + ["expected", "in range"] * args.no_labels
         cells = [
             format_mean_std([each["map"] for each in rounds]),
-            *(f"{mean:.1f}" for mean in list(means.values())[1:]),
+            *("-" if name in undefined else f"{means[name]:.1f}" for name in list(means)[1:]),
         ]
         print(f"| {task.name} | {Path(kind).stem} | {method} | {' | '.join(cells)} | {' '.join(piles)} |", flush=True)
 

@@ -5,6 +5,7 @@ import pytest
 
 import evjax
 from evjax.methods.advice import pile_conclusion, quality_lines
+from experiments.studies import tasks
 from tests.colour_network import COLOURS, ColourNetwork, write_colours
 
 EVENTS = dict(zip(("fire", "grass", "water"), COLOURS, strict=True))
@@ -81,7 +82,7 @@ def test_a_described_event_joins_labelled_ones(sorted_videos, words, config, tmp
     model = evjax.train(own, None, sorted_videos, descriptions=words("fire", "water"), config=config)
     assert model.events == tuple(EVENTS) and len(model.videos) == 6
     assert (model.details.guesses > 0).tolist() == np.isnan(model.details.quality[:, 0]).tolist() == [0, 0, 1]
-    assert "water  unknown, as its words" in quality_lines(model, has_network=True)[1]
+    assert "water  unknown, as its words" in "".join(quality_lines(model, has_network=True))
     assert evjax.evaluate(model, sorted_videos).map > 0.95
 
 
@@ -123,3 +124,11 @@ def test_what_is_missing_is_named(sorted_videos, words, config, tmp_path):
     ]:
         with pytest.raises(evjax.UserError, match=message):
             evjax.train(**given | change)
+
+
+def test_the_study_of_tasks_can_go_without_labels(sorted_videos, tmp_path, capsys):
+    for name in ("target0.csv", "test0.csv"):
+        rows = [f"{video},{EVENTS[video.parent.name]}" for video in sorted(sorted_videos.glob("*/*.mp4"))]
+        (tmp_path / name).write_text("\n".join(["path,label", *rows]))
+    tasks.main([f"--tasks={tmp_path}", "--no-labels", "--config=best", "--config.features=xclip"])
+    assert "| auto | 100.0" in capsys.readouterr().out

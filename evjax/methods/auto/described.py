@@ -27,9 +27,9 @@ def fit_with_guesses(problem: Problem, options: Auto, fit: Callable[[Problem, Au
     """Calls `fit`, after guessing examples of each described event that is short of labels."""
     if problem.is_described is None or not problem.is_described.any():
         return fit(problem, options)
-    if (lack := _lack_of_labels(problem)).max() < 1:
+    if (lack := _lack_of_labels(problem)).max() < 0.5:
         plain = fit(problem, options)
-        # Labels that show the pile to be closed learn from all of it already.
+        # Two labels an event can show the pile to be closed, and then learn from all of it already.
         if not lack.any() or (np.asarray(plain.details.pile)[0] > 0 and options.pile != "open"):
             return replace(plain, details=replace(plain.details, guesses=np.zeros(len(lack), int)))
     labelled, total = len(problem.is_target), problem.distances.shape[1]
