@@ -93,3 +93,22 @@ def test_labels_of_one_event_are_no_evidence_against_the_source():
     source = np.arange(120) % EVENTS
     found, _ = learn(0, CLOSED, CLOSED, source=source, source_labels=source, own=np.zeros(3, int))
     assert found.details.transfer > 0.5
+
+
+def scene_problem(seed, features):
+    """Its first channel shows the events, and its second only eight scenes."""
+    kinds, rng = np.append(OWN, CLOSED), np.random.default_rng(seed)
+    views = 3 * np.eye(20)[[kinds, rng.integers(8, size=len(kinds))]] * [[[1]], [[3]]]
+    distances = np.array([cdist(x, x) for x in views + rng.normal(size=views.shape)], "f4")
+    labels = np.where(np.arange(EVENTS)[:, None] == OWN, 1, -1).astype("f4")
+    given = labels, np.ones(len(OWN), bool), np.arange(len(OWN))
+    return Problem(distances, *given, channel_features=np.array(features))
+
+
+def test_a_feature_that_sees_only_the_scene_gets_little_weight():
+    weights = [fit(scene_problem(seed, [0, 1]), Settings()).details.channel_weights[1] for seed in range(6)]
+    assert np.mean(weights) < 0.1
+
+
+def test_a_channel_keeps_half_of_its_prior_share_of_its_feature():
+    assert 0.25 <= fit(scene_problem(0, [0, 0]), Settings()).details.channel_weights[1] < 0.45

@@ -158,3 +158,23 @@ def test_the_hyperparameters_are_near_the_optimum_of_the_evidence_and_padding_ch
 
     padded = ops.learn_gp_hyperparameters(sample(0, 12, 10, 10), sample(1, 30, 0, 2), np.ones(2, "f4"), 2)
     np.testing.assert_allclose(np.hstack(padded), np.hstack(found), rtol=5e-3)
+
+
+def test_kernels_are_shared_as_by_a_discriminant_on_pairs_and_padding_changes_nothing():
+    x, y = points(0, np.arange(N) % 3, gap=2.0)
+    scenes, _ = points(1, np.random.default_rng(0).integers(3, size=N))
+    kernels = np.array([kernel(x, x), kernel(x[:, 1:], x[:, 1:]), kernel(scenes, scenes)])
+    centring = np.eye(N) - 1 / N
+    pairs = [(i, j) for i in range(LABELLED) for j in range(N) if GROUPS[i] != GROUPS[j]]
+    is_same = np.array([j < LABELLED and i % 3 == j % 3 for i, j in pairs])
+    values = np.array([(centring @ each @ centring)[tuple(np.transpose(pairs))] for each in kernels])
+    std, count = values[:, ~is_same].std(1), is_same.sum() / 2
+    separations = (values[:, is_same].mean(1) - values[:, ~is_same].mean(1)) / std
+    expected = np.maximum((count * separations + 1.4) / (count + 2), 0.03) / std
+
+    rows = y[:, :3], GROUPS, IS_LABELLED, ~IS_LABELLED
+    shares = ops.align_kernels(kernels.astype("f4"), *rows)
+    np.testing.assert_allclose(shares, expected / expected.sum(), rtol=1e-4)
+    assert shares[2] < 0.05
+    padded = [np.pad(each, [(0, 5)] + [(0, 0)] * (each.ndim - 1)) for each in rows]
+    np.testing.assert_allclose(ops.align_kernels(np.pad(kernels, [(0, 0), (0, 5), (0, 5)]), *padded), shares, rtol=1e-4)
