@@ -33,3 +33,11 @@ def near_match(word: str, known: Iterable[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     matches = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return f"; did you mean {by_folded[matches[0]]}?" if matches else ""
+
+
+class NothingFound(UserError):
+    """A feature that has no descriptor in any of a set's videos."""
+
+    def __init__(self, videos: str, feature: str) -> None:
+        super().__init__(f"{videos}: the feature {feature} finds nothing in these videos")
+        self.videos, self.feature = videos, feature

@@ -69,6 +69,12 @@ class Motion:
 
 
 @dataclass(frozen=True)
+class Appearance:
+    rate: float = setting(2.0, "Frames sampled a second", above=0, most=120)
+    encoding: ClassVar[Encoding] = Encoding("mean")
+
+
+@dataclass(frozen=True)
 class Sift:
     rate: float = setting(2.0, "Frames sampled a second", above=0, most=120)
     height: int = setting(240, "Pixels on a frame's shorter side", least=64, most=1080)
@@ -196,6 +202,7 @@ class Settings:
     crop_borders: bool = setting(True, "Whether blurred and coloured borders are cut off too")
     shard: int = setting(7000, "Most labelled videos that are learned from at once; more are split", least=10)
     motion: Motion = feature(Motion(), "evjax.features.motion.cuboids:MotionFeature")
+    appearance: Appearance = feature(Appearance(), "evjax.features.appearance:AppearanceFeature")
     sift: Sift = feature(Sift(), "evjax.features.papers.sift:SiftFeature")
     stip: Stip = feature(Stip(), "evjax.features.papers.stip:StipFeature")
     trajectories: Trajectories = feature(Trajectories(), "evjax.features.papers.trajectories:TrajectoryFeature")

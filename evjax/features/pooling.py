@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from evjax.config.settings import Encoding, LocalSettings
-from evjax.errors import UserError, log
+from evjax.errors import NothingFound, log
 from evjax.features import encodings
 from evjax.features.protocol import Encoder, Encodings, ExtractedClip, TrainingSample
 from evjax.features.windows import in_windows
@@ -35,7 +35,7 @@ def fit_on_sample(feature: str, encoding: Encoding, sample: TrainingSample) -> V
         share = 1 + encodings.KINDS[encoding.kind].sample_size(encoding) // len(sample.videos)
         drawn = Descriptors.join([_draw(video, feature, share, sample.seed) for video in sample.videos])
         if not len(drawn):
-            raise UserError(f"{sample.name}: the feature {feature} finds nothing in these videos")
+            raise NothingFound(sample.name, feature)
         return encodings.fit_vocabulary(drawn, encoding, sample.seed)
 
     keys = [video.entries[feature].key for video in sample.videos]

@@ -112,6 +112,10 @@ def test_one_event_needs_no_background_if_there_is_a_pile(data, tmp_path):
     falls = write_list(tmp_path / "falls.csv", data.own[::2])
     with pytest.raises(evjax.UserError, match=r"single event 'fall'.*--unlabeled"):
         evjax.train(falls)
+    closed = evjax.config.load("default")
+    closed.auto.pile = "closed"
+    with pytest.raises(evjax.UserError, match="every video would be 'fall', the only event"):
+        evjax.train(falls, unlabeled=data.pile, config=closed)
     found = evjax.predict(evjax.train(falls, unlabeled=data.pile), data.pile)
     assert found.labels == ("fall", BACKGROUND, "fall", BACKGROUND)
 

@@ -1,9 +1,10 @@
 """Labelled videos, or words and unlabelled videos, to a model."""
 
+from dataclasses import replace
 from typing import Unpack
 
 from evjax.config.effects import check_inputs_used
-from evjax.errors import UserError
+from evjax.errors import NothingFound, UserError, log
 from evjax.io.storage.model_file import MODEL, save
 from evjax.pipeline.execution.runtime import RunOptions, Runtime
 from evjax.pipeline.stages import opening
@@ -56,7 +57,14 @@ def train(
     annotation = read_concepts(concepts, phrases, sets, settings, runtime)
     opening.checked_outputs(sets.given, [(out, MODEL)], runtime)
     opening.report_idle_settings(settings, [settings.method], sets, concepts=annotation)
-    model = learn_model(sets, annotation, settings, runtime)
+    try:
+        model = learn_model(sets, annotation, settings, runtime)
+    except NothingFound as error:
+        if error.feature != "motion":
+            raise
+        others = tuple(each for each in settings.features if each != "motion") or ("appearance",)
+        model = learn_model(sets, annotation, replace(settings, features=others), runtime)
+        log.warning(f"{error.videos}: nothing moves in these videos, so the model learned from how they look")
     if out is not None:
         save(model, out)
     return model
