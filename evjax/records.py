@@ -266,10 +266,11 @@ class Windowing(NamedTuple):
 
     seconds: float  # In a window.
     usual_moment: float  # Seconds that a labelled event usually lasts, up to that.
+    longest_clip: float = 0.0  # Seconds up to which a video is one window, if that is more than two windows last.
 
     def is_long(self, duration: float) -> bool:
         """Whether a clip is many windows, or one."""
-        return duration > 2 * self.seconds + 1e-3
+        return duration > max(2 * self.seconds, self.longest_clip) + 1e-3
 
     def spans(self, duration: float) -> np.ndarray:
         """[windows, 2] that cover a clip evenly. Those of a long one start a third of their length apart, or less."""

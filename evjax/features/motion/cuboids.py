@@ -53,7 +53,7 @@ def _joined(pieces: list[Descriptors]) -> Descriptors | None:
 class MotionFeature(LocalFeature):
     settings: Motion
     # Motion boundaries carry over best to new people and places. Heading matters only where direction defines an event.
-    prior_weights: ClassVar = {"mbh": 1.6, "hof": 1.0, "dynamics": 0.8, "hog": 0.6, "heading": 0.1}
+    prior_weights: ClassVar = {"mbh": 1.6, "hof": 1.0, "dynamics": 0.8, "hog": 0.6, "heading": 0.04}
     version = 2
 
     def extractor(self) -> "MotionExtractor":

@@ -12,6 +12,8 @@ from evjax.records import Problem
 
 _PROBES = 128  # Videos on which a distance is tested for being Euclidean.
 _LABELLED, _UNLABELLED = 256, 64  # The most videos of one domain that the hyperparameters are learned from.
+_KEPT = 0.3  # Of the logarithm of what a channel gains or loses within its feature.
+_LOW_PRIOR = 0.25  # Of the median channel's prior.
 _GAUSSIAN, _LAPLACIAN = 0, 1  # Indices into `ops.KERNEL_FAMILIES`.
 
 
@@ -40,7 +42,11 @@ class ChannelKernels:
         given = problem.channel_priors
         self.prior_weights = np.ones(len(problem.distances), np.float32) if given is None else given.astype(np.float32)
         self._events, features = len(problem.labels), problem.channel_features
-        self._features = np.arange(len(problem.distances)) if features is None else features
+        apart, relative = np.arange(len(problem.distances)), self.prior_weights / np.median(self.prior_weights)
+        # A channel that is seldom of use can be all that tells some events apart. It competes alone, with a handicap.
+        is_rare = relative < _LOW_PRIOR
+        features = apart if features is None else np.where(is_rare, len(apart) + apart, features)
+        self._features, self._handicaps = np.unique(features, return_inverse=True)[1], np.where(is_rare, relative, 1)
 
     def _exponents(self, rows: np.ndarray) -> np.ndarray:
         squares = self._distances[:, rows[:, None], rows] ** 2 / self._mean_squares[:, None, None]
@@ -71,16 +77,17 @@ class ChannelKernels:
             has_pairs = y[own[1], : self._events].sum(0).max() > 1
             videos, chosen = own if has_pairs or given is None else given
             weights *= self._among_features(videos, groups[chosen], weights, float(found.width))[self._features]
-        return found._replace(weights=weights)
+            weights *= self._handicaps
+        return found._replace(weights=weights / weights.sum())
 
     def _within_features(self, weights: np.ndarray) -> np.ndarray:
-        """Each channel's share of its feature: half as learned, and half as before any label was seen.
+        """Each channel's share of its feature, drawn back towards what it was before any label was seen.
 
         The labels favour whichever channel suits their own footage. Other footage, such as that at a low frame rate,
         may spoil just that one, and the others then have to carry the model.
         """
-        shares = [each / np.bincount(self._features, each)[self._features] for each in (weights, self.prior_weights)]
-        return np.mean(shares, 0, np.float32)
+        shares = self.prior_weights * (weights / self.prior_weights) ** _KEPT
+        return (shares / np.bincount(self._features, shares)[self._features]).astype(np.float32)
 
     def _among_features(self, videos: ops.GpSample, groups: np.ndarray, within: np.ndarray, width: float) -> np.ndarray:
         n, kernels = len(groups), np.exp(-np.float32(width) * videos.distances)

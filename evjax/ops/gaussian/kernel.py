@@ -75,11 +75,7 @@ def learn_gp_hyperparameters(
 
     priors = GpHyperparameters(jnp.asarray(prior_weights, float), *map(jnp.asarray, _MEDIANS))
 
-    # A channel that is seldom of use can be all that tells some events apart, so its prior is wider.
-    stretch = 1 + jnp.maximum(jnp.log(jnp.median(priors.weights) / priors.weights), 0)
-
     def values(logs: GpHyperparameters) -> GpHyperparameters:
-        logs = logs._replace(weights=stretch * logs.weights)
         found = jax.tree.map(lambda prior, log: prior * jnp.exp(log), priors, logs)
         return found._replace(weights=found.weights / found.weights.sum())
 

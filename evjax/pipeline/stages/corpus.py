@@ -122,7 +122,7 @@ def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime, *, i
             some = map(arrivals.of, unlabeled[:_VOCABULARY_VIDEOS])
             windowing = pile_windowing([each for each in some if isinstance(each, ExtractedClip)], settings)
         else:
-            windowing = choose_windowing(target_videos, stated, settings) if in_windows else None
+            windowing = choose_windowing(target_videos, stated, drawn, settings) if in_windows else None
         roles = (source, MOST_LABELLED), (target, MOST_LABELLED), (unlabeled, 2 * MOST_UNLABELLED)
         quotas = {video.identity: max(most // len(videos), 2) for videos, most in roles[::-1] for video in videos}
         rows = {

@@ -21,14 +21,19 @@ MOST_LABELLED = 4000  # Rows from the long labelled videos of one domain.
 _SHORTEST, _LONGEST = 0.9, 8.0  # Seconds in a window. Descriptors themselves last half a second.
 _CONTEXT = 0.5  # Seconds at the edges of a span in which no descriptor is centred.
 _LONG_VIDEO, _USUAL = 12.0, 2.5  # Whole videos past the first length say nothing of the event's, which gets the second.
+# Clips that people cut to one event vary in length: up to so many times the median, and so many seconds.
+_TRIMMED_SPREAD, _LONGEST_TRIMMED = 7.0, 24.0
+_MOSTLY = 0.9
 _MOST_READ, _EXCERPT = 3600.0, 20.0  # Seconds of unlabelled video: in all, and in each excerpt of a long one.
 _SURELY_SHORT = 100e6  # Bytes of unlabelled video, under which all of it is read.
 
 
-def choose_windowing(target: Sequence[ExtractedClip], stated: Sequence[Clip], settings: Settings) -> Windowing | None:
+def choose_windowing(
+    target: Sequence[ExtractedClip], stated: Sequence[Clip], others: Sequence[ExtractedClip], settings: Settings
+) -> Windowing | None:
     """Windows as long as the labelled events. `stated` are the target's clips before any was widened.
 
-    None if the videos have no time axis.
+    `others` are a sample of the source or the pile. None if the videos have no time axis.
     """
     lengths = {clip.place: clip.end - clip.start for clip in stated if clip.end is not None}
     events = [video for video in target if video.clip.labels != (BACKGROUND,)] or target
@@ -39,15 +44,23 @@ def choose_windowing(target: Sequence[ExtractedClip], stated: Sequence[Clip], se
     whole = np.median([video.duration for video in events])
     if not (usual := float(min(map(np.median, spans.values()), default=whole))):
         return None
-    if not spans and usual > _LONG_VIDEO:
-        usual = _USUAL
-    return _windowing(usual, settings)
+    return _windowing(usual, settings) if spans else _whole_video_windowing(usual, [*events, *others], settings)
 
 
 def pile_windowing(unlabelled: Sequence[ExtractedClip], settings: Settings) -> Windowing | None:
     """With no labelled event to go by, short clips are taken to be trimmed to their events."""
     usual = float(np.median([video.duration for video in unlabelled] or [0]))
-    return _windowing(_USUAL if usual > _LONG_VIDEO else usual, settings) if usual else None
+    return _whole_video_windowing(usual, unlabelled, settings) if usual else None
+
+
+def _whole_video_windowing(usual: float, videos: Sequence[ExtractedClip], settings: Settings) -> Windowing:
+    """Where most videos are trimmed to one event, the longer ones are too, and cutting them up raises false alarms."""
+    if usual > _LONG_VIDEO:
+        return _windowing(_USUAL, settings)
+    lengths, most = np.array([video.duration for video in videos]), min(_TRIMMED_SPREAD * usual, _LONGEST_TRIMMED)
+    if settings.auto.window or np.mean(lengths <= most) < _MOSTLY or np.median(lengths) > 2 * usual:
+        return _windowing(usual, settings)
+    return _windowing(usual, settings)._replace(longest_clip=min(1.25 * float(lengths[lengths <= most].max()), most))
 
 
 def _windowing(usual: float, settings: Settings) -> Windowing:
