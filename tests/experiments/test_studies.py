@@ -10,11 +10,11 @@ import pytest
 from scipy.io import savemat
 from scipy.spatial.distance import cdist
 
-from evjax.features.networks import embedding
 from evjax.io.sets import read_set
 from evjax.studies import Study
 from experiments.datasets import archives, development
 from experiments.datasets.lists import write_list
+from tests.colour_network import ColourNetwork
 from tests.commands import SMALL
 from tests.scenes import MOVES, scene, write_scenes
 
@@ -127,23 +127,11 @@ def test_audit_and_suggest(task, sets, printed, tmp_path):
     assert "of 1 seeds" in output
 
 
-class CornerPixelNetwork:
-    logit_scale, revision = 10.0, ""
-
-    def __init__(self, location, revision):
-        self.location = self.fingerprint = location
-
-    def embed_frames(self, frames):
-        return frames[:, 0, :3, 0].astype("f4") + 1
-
-    def embed_texts(self, texts):
-        return np.array([[1, len(text), text.count("s")] for text in texts], "f4")
-
-
 def test_probes(task, printed, monkeypatch):
-    monkeypatch.setattr(embedding, "open_network", CornerPixelNetwork)
+    ColourNetwork().install(monkeypatch)
     output = printed("probes", f"--tasks={task}")
-    assert all(peer in output for peer in ("from names alone", "dinov2 probe", "siglip probe"))
+    assert "| names alone |" in output
+    assert "| probe |" in output
 
 
 def generated_study(target, source, config):

@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 import evjax
 from evjax import cli
+from evjax.config.settings import Settings
 from evjax.io.sets import read_set
 from evjax.methods import auto
 from evjax.methods.advice import quality_lines
@@ -19,7 +21,7 @@ from evjax.methods.auto.localizing import locate_events
 from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.stages import windows
 from evjax.pipeline.stages.reading import ReadProblems, identify_set
-from evjax.records import BACKGROUND
+from evjax.records import BACKGROUND, Clip
 from tests.scenes import MOVES, scene, write_scenes
 
 RATE, SECONDS, LASTS = 4, 40, 2  # Steps a second, and the seconds of a video and of an event.
@@ -118,6 +120,14 @@ def test_one_event_needs_no_background_if_there_is_a_pile(data, tmp_path):
         evjax.train(falls, unlabeled=data.pile, config=closed)
     found = evjax.predict(evjax.train(falls, unlabeled=data.pile), data.pile)
     assert found.labels == ("fall", BACKGROUND, "fall", BACKGROUND)
+
+
+@pytest.mark.parametrize(("others", "is_long"), [([3, 4, 5, 14], False), ([3, 4, 5], True), ([14, 60, 90], True)])
+def test_a_longer_clip_stays_whole_only_among_trimmed_ones(others, is_long):
+    def videos(lengths):
+        return [SimpleNamespace(clip=Clip("a", Path("a"), ("fall",)), duration=each) for each in lengths]
+
+    assert windows.choose_windowing(videos([3, 4, 4]), [], videos(others), Settings()).is_long(15) == is_long
 
 
 def test_a_closed_model_labels_no_row_background(data, tmp_path):
