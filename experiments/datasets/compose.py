@@ -2,11 +2,13 @@
 
 python -m experiments.datasets.compose --events=SET --ordinary=SET,SET --folder=DIR [--minutes=10] [--seed=0]
 
-Two events of the first set are drawn, and its other clips are ordinary too. No clip is used twice, and no group is in
-both a training and a test video. The lists are `spans.csv` (one occurrence from each training video), `whole.csv` (the
-training videos, labelled as wholes), and `truth.csv` (every occurrence in the test videos, one of which has none).
+Two events of the first set are drawn, and its other clips are ordinary too. No group is in both a training and a test
+video, and an ordinary clip is used again only when all have been. The lists are `spans.csv` (one occurrence from each
+training video), `whole.csv` (the training videos, labelled as wholes), and `truth.csv` (every occurrence in the test
+videos, one of which has none).
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -31,9 +33,9 @@ def _frames(clip: Clip) -> list[np.ndarray]:
 
 
 def compose(
-    path: Path, events: list[Clip], ordinary: list[Clip], seconds: float, rng: np.random.Generator
+    path: Path, events: list[Clip], ordinary: Iterator[Clip], seconds: float, rng: np.random.Generator
 ) -> list[Clip]:
-    """Writes one video from clips that it takes off the two lists, and returns the spans of its events."""
+    """Writes one video from clips that it takes from `events` and `ordinary`, and returns the spans of its events."""
     count = max(int(_EVENT_SHARE * seconds / _LONGEST), 1) if events else 0
     due, spans = sorted(rng.uniform(0, 0.9 * seconds, count)), []
 
@@ -41,9 +43,9 @@ def compose(
         time = 0.0
         while time < seconds:
             is_event = bool(due and events and due[0] <= time)
-            if not (clips := events if is_event else ordinary):
-                raise UserError("the ordinary clips ran out; give more sets, or fewer minutes")
-            pictures = _frames(clip := clips.pop())
+            if not (clip := events.pop() if is_event else next(ordinary, None)):
+                raise UserError("there are no ordinary clips; give some with --ordinary")
+            pictures = _frames(clip)
             if is_event:
                 due.pop(0)
                 spans.append(Clip(path.name, path, clip.labels, start=time, end=time + len(pictures) / _RATE))
@@ -72,7 +74,7 @@ def main(words: Sequence[str]) -> None:
 
     def videos(part: str, count: int, names: Sequence[str]) -> Iterator[tuple[Clip, list[Clip]]]:
         side = [clip for clip in clips if is_training[clip.group or clip.name] == (part == "train")]
-        ordinary = [clip for clip in side if not set(clip.labels) & set(events)]
+        ordinary = itertools.cycle(clip for clip in side if not set(clip.labels) & set(events))
         for event in names:
             # A video's occurrences come from one or two groups, as those of one recording would.
             shown = sorted((clip for clip in side if event in clip.labels), key=lambda clip: clip.group)
