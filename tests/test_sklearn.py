@@ -40,8 +40,17 @@ def unsuitable_checks(estimator):
     return {"check_decision_proba_consistency": reason} if estimator.metric == "precomputed" else {}
 
 
+class ClassMeans:
+    """Its text has no address in it, since every worker must give a test the same name."""
+
+    __call__ = staticmethod(class_means)
+
+    def __repr__(self):
+        return "class_means"
+
+
 @parametrize_with_checks(
-    [AdaptiveClassifier(), AdaptiveClassifier(class_means, metric="precomputed")],
+    [AdaptiveClassifier(), AdaptiveClassifier(ClassMeans(), metric="precomputed")],
     expected_failed_checks=unsuitable_checks,
 )
 def test_scikit_learns_checks(estimator, check):
