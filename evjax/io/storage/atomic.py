@@ -57,6 +57,8 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
+            # Left by runs that were killed. A draft that begins after this file is in place is somebody's live work.
+            abandoned = list(final.parent.glob(drafts))
             try:
                 partial.replace(final)
             except FileNotFoundError:
@@ -64,7 +66,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
                     raise
         finally:
             partial.unlink(missing_ok=True)
-    for draft in final.parent.glob(drafts):  # Left by runs that were killed.
+    for draft in abandoned:
         with contextlib.suppress(OSError):
             draft.unlink()
 

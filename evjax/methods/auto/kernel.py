@@ -13,6 +13,7 @@ from evjax.records import Problem
 _PROBES = 128  # Videos on which a distance is tested for being Euclidean.
 _LABELLED, _UNLABELLED = 256, 64  # The most videos of one domain that the hyperparameters are learned from.
 _KEPT = 0.3  # Of the logarithm of what a channel gains or loses within its feature.
+_VETO = 0.25  # Of the best feature's share in the source, under which a feature loses weight in the target too.
 _LOW_PRIOR = 0.25  # Of the median channel's prior.
 _GAUSSIAN, _LAPLACIAN = 0, 1  # Indices into `ops.KERNEL_FAMILIES`.
 
@@ -73,10 +74,15 @@ class ChannelKernels:
         )
         weights = self._within_features(found.weights)
         if self._features.any():
-            # A feature that suits the source may be blind on the target, so the source speaks only if it must.
+            domains = [own] if given is None else [own, given]
+            own_shares, *others = (
+                self._among_features(videos, groups[chosen], weights, float(found.width)) for videos, chosen in domains
+            )
+            # A feature that suits the source may be blind on the target. So the source only vetoes, if it has a choice.
             has_pairs = y[own[1], : self._events].sum(0).max() > 1
-            videos, chosen = own if has_pairs or given is None else given
-            weights *= self._among_features(videos, groups[chosen], weights, float(found.width))[self._features]
+            for shares in others:
+                own_shares = own_shares * np.minimum(shares / (_VETO * shares.max()), 1) if has_pairs else shares
+            weights *= own_shares[self._features]
             weights *= self._handicaps
         return found._replace(weights=weights / weights.sum())
 

@@ -33,14 +33,19 @@ def locate_events(problem: Problem, kernel: np.ndarray) -> np.ndarray:
     shown, somewhere, n = problem.labels > 0, problem.is_somewhere, len(problem.is_target)
     videos = np.unique(problem.videos, return_inverse=True)[1]
     starts = np.flatnonzero(np.diff(videos, prepend=-1))
-    nearest = np.maximum.reduceat(_whitened(kernel)[:n, :n], starts, axis=1)  # [rows, videos]
     is_other = videos[:, None] != np.arange(len(starts))
 
-    def contrast(has: np.ndarray) -> np.ndarray:
-        alike = (nearest * (is_other & has)).sum(1) / np.maximum((is_other & has).sum(1), 1)
-        return alike - np.max(nearest, 1, where=is_other & ~has, initial=0)
+    def contrasts(similarities: np.ndarray) -> np.ndarray:
+        nearest = np.maximum.reduceat(similarities[:n, :n], starts, axis=1)  # [rows, videos]
+        found = [
+            (nearest * (is_other & has)).sum(1) / np.maximum((is_other & has).sum(1), 1)
+            - np.max(nearest, 1, where=is_other & ~has, initial=0)
+            for has in shown[:, starts]
+        ]
+        return _standardised(np.array(found), somewhere)
 
-    first = _standardised(np.array([contrast(has[starts]) for has in shown]), somewhere)
+    # Whitening plays down an event too, where the unlabelled videos have it, so the plain kernel has an equal say.
+    first = (contrasts(_whitened(kernel)) + contrasts(kernel)) / 2
     if problem.name_scores is not None:
         first += _standardised(problem.name_scores[:n].T, somewhere)
     # A video that is sure to show its event teaches as much as several in which it is only somewhere.
