@@ -70,9 +70,9 @@ def test_predictions_equal_the_local_ones_though_a_worker_is_killed(cluster, mod
 
 
 def test_training_leaves_all_decoding_to_the_cluster(cluster, sets, small_config, tmp_path, monkeypatch):
-    expected = evjax.train(sets.target, config=small_config())
+    expected = evjax.train(sets.target, config=small_config(), cache=tmp_path / "local")
     monkeypatch.setattr("evjax.pipeline.stages.reading.extract_descriptors", None)
-    model = evjax.train(sets.target, config=small_config(), cache=tmp_path, cluster=cluster.address)
+    model = evjax.train(sets.target, config=small_config(), cache=tmp_path / "shared", cluster=cluster.address)
     np.testing.assert_array_equal(model.scorer.classifier.coef, expected.scorer.classifier.coef)
 
 
