@@ -11,6 +11,7 @@ import numpy as np
 
 from evjax import ops
 from evjax.config.settings import Encoding, LocalSettings
+from evjax.ops.compiling import quickly_compiled
 from evjax.records import Descriptors
 
 VERSION = 1  # Part of the cache key: raise it with any change to vocabularies or encodings.
@@ -53,7 +54,8 @@ def _mixture(vocabulary: Arrays) -> ops.Mixture:
     return ops.Mixture(*(vocabulary[name] for name in ops.Mixture._fields))
 
 
-@partial(_jit_lightly, static_argnames="dim")
+@quickly_compiled
+@partial(jax.jit, static_argnames="dim")
 def _reduce(x: np.ndarray, dim: int) -> tuple[dict[str, jax.Array], jax.Array]:
     projection = ops.fit_projection(x, dim=dim)._asdict()
     return projection, _project(projection, jnp.asarray(x))
@@ -66,7 +68,7 @@ def _fit_mixture(x: jax.Array, gaussians: int) -> ops.MixtureFit:
 
 def _fit_fisher(x: np.ndarray, encoding: Encoding) -> tuple[Arrays, jax.Array]:
     """The steps are compiled apart, so parts that are reduced to one size share the code that fits a mixture."""
-    projection, reduced = _reduce(x, encoding.dim)
+    projection, reduced = _reduce(x, dim=encoding.dim)
     fit = _fit_mixture(reduced, encoding.gaussians)
     occupancy = {"occupancy": np.float32(encoding.occupancy)} if encoding.occupancy else {}
     return projection | fit.mixture._asdict() | occupancy, fit.converged

@@ -5,6 +5,7 @@ from scipy.special import betaincinv, ndtri, stdtrit
 
 from evjax import ops
 from evjax.methods.padding import pad
+from evjax.ops.compiling import quickly_compiled
 from evjax.records import BACKGROUND, Evaluation, Predictions
 
 _POINTS = 100  # Most that a curve keeps.
@@ -31,7 +32,7 @@ def average_precisions(scores: np.ndarray, shown: np.ndarray) -> np.ndarray:
     Shapes: [videos, events], [events, videos] bool -> [events]. Ranks carry float64 scores through the float32 op.
     """
     ranks = np.array([np.unique(column, return_inverse=True)[1] for column in scores.T], np.float32)
-    return np.asarray(ops.average_precision(pad(ranks + 1), pad(shown)))
+    return np.asarray(quickly_compiled(ops.average_precision)(pad(ranks + 1), pad(shown)))
 
 
 def measure(predictions: Predictions, groups: np.ndarray) -> Evaluation:

@@ -116,7 +116,7 @@ def root_normalised(histograms: np.ndarray, totals: np.ndarray | None = None) ->
 
 def mirror(descriptors: np.ndarray, rows: np.ndarray, bins: np.ndarray) -> np.ndarray:
     """Turns some rows, in place, into those of the mirrored video. A row is left and right blocks in turn."""
-    descriptors[rows] = descriptors[rows][:, _mirrored_order(descriptors.shape[1], tuple(bins.tolist()))]
+    descriptors[rows] = descriptors[rows].take(_mirrored_order(descriptors.shape[1], tuple(bins.tolist())), axis=1)
     return descriptors
 
 

@@ -19,6 +19,7 @@ from evjax.methods.auto.label_noise import class_targets, held_out_scores, true_
 from evjax.methods.auto.localizing import locate_events
 from evjax.methods.auto.quality import estimate_quality
 from evjax.methods.padding import pad
+from evjax.ops.compiling import quickly_compiled
 from evjax.records import Classifier, Fit, FitDetails, Problem
 
 _PILES = {"open": -1, "infer": 0, "closed": 1}
@@ -108,7 +109,9 @@ def _fit(problem: Problem, options: Auto) -> Fit:
         np.float32(problem.event_share),
     )
     fit = jax.device_get(
-        ops.fit_open_set_gp(pad(mean.T).T, pad(prior.covariance, 2), *rows, *choices, exclusive=exclusive)
+        quickly_compiled(ops.fit_open_set_gp)(
+            pad(mean.T).T, pad(prior.covariance, 2), *rows, *choices, exclusive=exclusive
+        )
     )
     coef = np.zeros_like(y)
     coef[target] = fit.coef[: len(target)]
@@ -172,7 +175,7 @@ def _source_prior(
     cleaned = true_classes(given, held_out, groups) if exclusive and options.clean_labels else given
     residuals = (cleaned - cleaned.mean(0) - name_weight * names).astype(np.float32)
     padded = ridge.padded(noisy), pad(kernel[np.ix_(source, target)], 2), pad(residuals.T).T
-    coef, projection, mean, explained = jax.device_get(ops.condition_on_source(*padded))
+    coef, projection, mean, explained = jax.device_get(quickly_compiled(ops.condition_on_source)(*padded))
     mean, explained = mean[: len(target)], explained[: len(target), : len(target)]
 
     transfer = 1.0
@@ -185,7 +188,7 @@ def _source_prior(
         scalars = map(np.float32, (learned.noise, outputs, familiarity))
         # Labels of one class centre to 0, which a transfer of 0 would fit perfectly, so the prior alone decides.
         counted = np.full(len(some), np.ptp(y[target[some]], axis=0).any())
-        transfer = float(ops.estimate_transfer(*squares, *columns, pad(counted), *scalars))
+        transfer = float(quickly_compiled(ops.estimate_transfer)(*squares, *columns, pad(counted), *scalars))
     # The target's labels say nothing of a class that they lack, and that class says nothing of the others.
     by_class = np.where(given.any(0) & ~y[target].any(0), max(transfer, _SOLE_TEACHER), transfer).astype(np.float32)
     return _Prior(

@@ -8,6 +8,7 @@ import numpy as np
 from evjax import ops
 from evjax.methods.auto import ridge
 from evjax.methods.padding import pad
+from evjax.ops.compiling import quickly_compiled
 from evjax.records import Problem
 
 _PROBES = 128  # Videos on which a distance is tested for being Euclidean.
@@ -70,7 +71,9 @@ class ChannelKernels:
         source, target, unlabelled = rows
         own, given = sample(target, unlabelled), sample(source, source[:0]) if len(source) else None
         found = jax.device_get(
-            ops.learn_gp_hyperparameters(own[0], given and given[0], self.prior_weights, np.float32(outputs))
+            quickly_compiled(ops.learn_gp_hyperparameters)(
+                own[0], given and given[0], self.prior_weights, np.float32(outputs)
+            )
         )
         weights = self._within_features(found.weights)
         if self._features.any():
@@ -101,7 +104,9 @@ class ChannelKernels:
         by_feature = np.array([kernels[self._features == each].sum(0) for each in range(self._features.max() + 1)])
         masks = videos.is_labelled, videos.is_unlabelled
         targets = videos.targets[:, : self._events]
-        return np.asarray(ops.align_kernels(by_feature, targets, pad(groups.astype(np.int32)), *masks))
+        return np.asarray(
+            quickly_compiled(ops.align_kernels)(by_feature, targets, pad(groups.astype(np.int32)), *masks)
+        )
 
     def mix(self, weights: np.ndarray, width: float = 1.0) -> MixedKernel:
         videos = self._distances.shape[1]

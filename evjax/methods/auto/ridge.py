@@ -4,6 +4,7 @@ import numpy as np
 
 from evjax import ops
 from evjax.methods.padding import pad
+from evjax.ops.compiling import quickly_compiled
 
 
 def padded(kernel: np.ndarray) -> np.ndarray:
@@ -19,11 +20,13 @@ def _columns(targets: np.ndarray) -> np.ndarray:
 
 
 def solve(kernel: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return np.asarray(ops.fit_ridge(padded(kernel), _columns(targets)))[: len(targets), : targets.shape[1]]
+    return np.asarray(quickly_compiled(ops.fit_ridge)(padded(kernel), _columns(targets)))[
+        : len(targets), : targets.shape[1]
+    ]
 
 
 def held_out(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    outputs = ops.held_out_ridge(padded(kernel), _columns(targets), pad(groups.astype(np.int32) + 1))
+    outputs = quickly_compiled(ops.held_out_ridge)(padded(kernel), _columns(targets), pad(groups.astype(np.int32) + 1))
     return np.asarray(outputs)[: len(targets), : targets.shape[1]]
 
 

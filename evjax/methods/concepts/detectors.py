@@ -13,6 +13,7 @@ from evjax.config.settings import Settings
 from evjax.methods.duan.results import svm_warnings
 from evjax.methods.padding import pad
 from evjax.methods.scoring import as_chances, event_scores
+from evjax.ops.compiling import quickly_compiled
 from evjax.ops.sharding import over_devices
 from evjax.records import Classifier, Mention
 
@@ -101,7 +102,7 @@ def fit_detectors(distances: np.ndarray, channels: Sequence[str], windows: Windo
     # A fold that holds all of a concept's windows says nothing of that concept's detector.
     taught = np.where(held_out, 0, y).max(-1)[windows.fold].T > 0
     # One sigmoid serves all concepts: a few videos each would make their scores differ in scale by chance.
-    slope, offset, _ = jax.device_get(ops.fit_sigmoid(pad(unseen.ravel()), pad((y * taught).ravel())))
+    slope, offset, _ = jax.device_get(quickly_compiled(ops.fit_sigmoid)(pad(unseen.ravel()), pad((y * taught).ravel())))
     slope = max(float(slope), 0.1)
     layout = np.arange(len(gamma), dtype=np.int32), np.zeros(len(gamma), np.int32), gamma
     classifier = Classifier(*layout, slope * weights * svms.coef[:, :, :n], slope * svms.bias[0] + offset, "sigmoid")

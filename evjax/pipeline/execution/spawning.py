@@ -19,6 +19,9 @@ _PACKAGE_PARENT = str(Path(__file__).parents[2])
 _WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",  # Loky would take a large video's buffers for a leak, and warn.
+    # Otherwise glibc hands each frame's arrays back to the system, and pays for their pages again with the next frame.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
 _spawning = threading.RLock()  # Each thread of a Dask worker has a pool of its own.
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from evjax.config.settings import Settings
 from evjax.errors import UserError
@@ -76,6 +75,8 @@ class Corpus:
 
 def group_numbers(videos: Sequence[IdentifiedClip | ExtractedClip]) -> np.ndarray:
     """Numbers the videos' groups. Videos belong together when a chain of shared groups and shared files joins them."""
+    from scipy.cluster.hierarchy import DisjointSet  # It takes a while to import, and only training needs it.
+
     joined = DisjointSet(video.content for video in videos)
     for video in (video for video in videos if video.clip.group):
         joined.add(("group", video.clip.group))
