@@ -155,6 +155,7 @@ class Classifier:
     coef: np.ndarray  # [kernels, outputs, videos], over the first videos of the problem.
     bias: np.ndarray  # [outputs]: the events and, with softmax, `background` if there were such videos.
     link: str = "margin"  # What outputs are: margins, or the logits of a softmax or of sigmoids.
+    tail: float = math.inf  # Past about this, log-odds grow only as the logarithm of the outputs.
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from evjax import methods, ops
 from evjax.config import to_settings
 from evjax.errors import UserError
+from evjax.methods.scoring import class_scores
 from evjax.pipeline.jobs.precomputed import checked_distances, group_numbers
 
 try:
@@ -110,7 +110,7 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's probability, given that a sample is of one of them. Those from SVMs are not calibrated."""
-        return special.softmax(self._outputs(X), axis=1)
+        return class_scores(self._outputs(X), "softmax", len(self.classes_), self.fit_.classifier.tail)[:, :-1]
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest class of each sample, taken as one of the target domain."""

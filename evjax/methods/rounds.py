@@ -13,7 +13,7 @@ from evjax.config.settings import Settings
 from evjax.errors import UserError, and_more, log
 from evjax.methods.fitting import fit_in_shards
 from evjax.methods.metrics import average_precisions
-from evjax.methods.scoring import decision_values, event_scores, likeliest
+from evjax.methods.scoring import class_scores, decision_values, likeliest
 from evjax.records import BACKGROUND, Clip, Comparison, Fit, Problem, Round
 
 _ATTEMPTS = 100
@@ -186,7 +186,7 @@ def run_round(study: Study, split: Round, config: ConfigDict | Settings) -> tupl
     outputs = decision_values(fit.classifier, study.distances[:, tested[:, None], np.append(known, tested)])
     if study.name_scores is not None and fit.name_mixing is not None:
         outputs += study.name_scores[tested] @ fit.name_mixing
-    scores = event_scores(outputs, fit.classifier.link, len(study.labels))
+    scores = class_scores(outputs, fit.classifier.link, len(study.labels), fit.classifier.tail)[:, :-1]
     return np.maximum.reduceat(scores, np.flatnonzero(np.diff(test_places, prepend=-1))) if len(scores) else scores, fit
 
 

@@ -1,5 +1,7 @@
 """Applies a fitted classifier."""
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -26,28 +28,39 @@ def decision_values(classifier: Classifier, distances: np.ndarray) -> np.ndarray
     return scores
 
 
-def event_scores(outputs: np.ndarray, link: str, events: int) -> np.ndarray:
-    """[videos, events]: probabilities or, for margins, the outputs. In float64, so that sure videos do not tie at 1."""
+def _with_heavy_tail(outputs: np.ndarray, link: str, events: int, tail: float) -> np.ndarray:
+    """Logits under which an event's log-odds L, where positive, become `tail asinh(L / tail)`.
+
+    Videos that mislead a classifier do so by any margin, so a very high output is only a little surer than a high one.
+    """
+    odds = logits = outputs.astype(float)
+    if np.isinf(tail):
+        return logits
+    if link == "softmax":
+        is_top = np.arange(logits.shape[1]) == logits.argmax(1)[:, None]
+        odds = logits - special.logsumexp(np.where(is_top, -np.inf, logits), axis=1, keepdims=True)
+    odds = odds.clip(0) * (np.arange(logits.shape[1]) < events)
+    return logits - odds + tail * np.arcsinh(odds / tail)
+
+
+def class_scores(outputs: np.ndarray, link: str, events: int, tail: float = math.inf) -> np.ndarray:
+    """[videos, events + 1]: the events' scores, and last that of `background`.
+
+    They are probabilities, in float64 so that sure videos do not tie at 1, or else margins.
+    """
     if link == "margin":
-        return outputs
-    return (special.softmax(outputs.astype(float), -1) if link == "softmax" else special.expit(outputs.astype(float)))[
-        :, :events
-    ]
+        return np.column_stack([outputs, -outputs.max(1)])
+    logits = _with_heavy_tail(outputs, link, events, tail)
+    if link == "softmax":
+        chances = special.softmax(logits, -1)
+        return np.column_stack([chances[:, :events], chances[:, events:].sum(1)])
+    chances = special.expit(logits)[:, :events]
+    return np.column_stack([chances, np.prod(1 - chances, axis=1)])
 
 
 def as_chances(scores: np.ndarray, link: str) -> np.ndarray:
     """Event scores between 0 and 1. For margins this is only a squashing, not a calibration."""
     return special.expit(2 * scores) if link == "margin" else scores
-
-
-def class_scores(outputs: np.ndarray, link: str, events: int) -> np.ndarray:
-    """[videos, events + 1]: the events' scores, and last that of `background`, on the same scale."""
-    scores = event_scores(outputs, link, events)
-    if link == "softmax":
-        none = special.softmax(outputs.astype(float), -1)[:, events:].sum(1)
-    else:
-        none = -scores.max(1) if link == "margin" else np.prod(1 - scores, axis=1)
-    return np.column_stack([scores, none])
 
 
 def likeliest(scores: np.ndarray, link: str, knows_background: bool) -> np.ndarray:

@@ -5,10 +5,11 @@ For kernel ridge regression this is the divide and conquer of Zhang, Duchi and W
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from evjax.records import Classifier, Fit, FitDetails
+from evjax.records import Fit, FitDetails
 
 
 def deal(labels: np.ndarray, is_target: np.ndarray, size: int, seed: int) -> list[np.ndarray]:
@@ -49,7 +50,9 @@ def mean_fit(fits: Sequence[Fit], videos: Sequence[np.ndarray]) -> Fit:
     bias = np.mean([fit.classifier.bias for fit in fits], 0)
     mixings = [fit.name_mixing for fit in fits if fit.name_mixing is not None]
     return Fit(
-        Classifier(first.channel[kernel], family, gamma, np.array(list(coef.values())), bias, first.link),
+        replace(
+            first, channel=first.channel[kernel], family=family, gamma=gamma, coef=np.array([*coef.values()]), bias=bias
+        ),
         tuple(dict.fromkeys(line for fit in fits for line in fit.warnings)),
         FitDetails(
             **{name: np.mean([getattr(fit.details, name) for fit in fits], 0) for name in fits[0].details.arrays()}

@@ -51,6 +51,7 @@ def measures(model: Model, tests: Path) -> dict[str, float]:
     quality = np.full((len(model.events), 3), np.nan) if model.details.quality is None else model.details.quality
     ap = np.array([evaluation.ap.get(event, np.nan) for event in model.events])
     return {
+        "clips": len(top),
         "map": evaluation.map,
         "f1": np.mean(2 * (shown & named).sum(0) / (shown.sum(0) + named.sum(0)).clip(1)),
         "calibration": abs(np.bincount((10 * top).clip(0, 9).astype(int), top - is_right)).sum() / len(top),
@@ -93,7 +94,11 @@ def main(words: Sequence[str]) -> None:
                 piles.append(
                     "" if model.details.pile is None else ("open", "?", "closed")[int(model.details.pile[0]) + 1]
                 )
-        means = {name: 100 * np.mean([each[name] for each in rounds]) for name in rounds[0]}
+        clips = [each.pop("clips") for each in rounds]
+        means = {  # The shares at 0.9 are pooled over the rounds.
+            name: 100 * np.average([each[name] for each in rounds], weights=clips if "sure" in name else None)
+            for name in rounds[0]
+        }
         means["sure and right"] *= 100 / (means["sure"] or np.nan)
         undefined = ["sure and right"] * (not means["sure"]) + ["expected", "in range"] * args.no_labels
         cells = [

@@ -26,7 +26,7 @@ def learn(seed, pile, tests, gap=5.0, source=OWN[:0], source_labels=OWN[:0], own
     rows = np.arange(labels.shape[1])
     found = fit(Problem(distances[:, len(tests) :], labels, rows >= len(source), rows), Settings(auto=Auto(pile_is)))
     outputs = decision_values(found.classifier, distances[:, : len(tests)])
-    return found, class_scores(outputs, found.classifier.link, EVENTS)
+    return found, class_scores(outputs, found.classifier.link, EVENTS, found.classifier.tail)
 
 
 def test_an_open_pile_is_recognised_and_its_other_kinds_are_background():

@@ -1,6 +1,7 @@
 """The model file: a zip of NumPy arrays and one JSON header. Loading it runs no code."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def save(model: Model, path: str | Path) -> None:
 
         def scorer(folder: str, value: Scorer) -> dict[str, Any]:
             classifier = dict(vars(value.classifier))
-            link = classifier.pop("link")
+            link, tail = classifier.pop("link"), classifier.pop("tail")
             # Sets of blocks differ in size, so encodings are stored end to end.
             flat = {name: np.concatenate(each, axis=None) for name, each in value.support.items()}
             shapes = {name: np.array([encoding.shape for encoding in each]) for name, each in value.support.items()}
@@ -48,6 +49,7 @@ def save(model: Model, path: str | Path) -> None:
                 "metrics": value.metrics,
                 "classifier": store(f"{folder}/classifier", classifier),
                 "link": link,
+                "tail": tail if math.isfinite(tail) else None,
                 "linear": store(f"{folder}/linear", value.linear),
             }
 
@@ -123,7 +125,9 @@ def _read(archive: Archive, path: str | Path) -> Model:
             name: list(map(np.reshape, np.split(flat, shapes[name].prod(1).cumsum()[:-1]), shapes[name]))
             for name, flat in arrays(stored["support"]).items()
         }
-        classifier = Classifier(**arrays(stored["classifier"]), link=stored["link"])
+        classifier = Classifier(
+            **arrays(stored["classifier"]), link=stored["link"], tail=stored.get("tail") or math.inf
+        )
         return Scorer(support, stored["metrics"], classifier, arrays(stored["linear"]))
 
     if concepts := header["concepts"]:

@@ -127,6 +127,7 @@ def _fit(problem: Problem, options: Auto) -> Fit:
         coef=(mixed.factors[:, None, None] * (fit.gain * coef).T[kept]).astype(np.float32),
         bias=(fit.gain * (coef[target].sum(0) - name_weight * name_offset) + fit.offset)[kept].astype(np.float32),
         link="softmax" if exclusive else "sigmoid",
+        tail=float(fit.tail),
     )
     details = FitDetails(
         channel_weights=weights,

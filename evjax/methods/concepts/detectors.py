@@ -12,7 +12,7 @@ from evjax import ops
 from evjax.config.settings import Settings
 from evjax.methods.duan.results import svm_warnings
 from evjax.methods.padding import pad
-from evjax.methods.scoring import as_chances, event_scores
+from evjax.methods.scoring import as_chances, class_scores
 from evjax.ops.compiling import quickly_compiled
 from evjax.ops.sharding import over_devices
 from evjax.records import Classifier, Mention
@@ -158,4 +158,4 @@ def _smoothed(outputs: np.ndarray) -> np.ndarray:
 
 def window_chances(outputs: np.ndarray, link: str, count: int) -> np.ndarray:
     """[windows, count]."""
-    return as_chances(event_scores(_smoothed(outputs), link, count), link).astype(np.float32)
+    return as_chances(class_scores(_smoothed(outputs), link, count)[:, :-1], link).astype(np.float32)

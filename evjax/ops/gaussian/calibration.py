@@ -8,8 +8,7 @@ from evjax.ops.gaussian.posterior import class_means, masked_mean, masked_median
 _SLOPE = 1.75  # Log-odds for each standard deviation of the unlabelled videos' scores.
 _OUTLYING = 2.25  # Standard deviations from which a video stands out, if events are too rare to widen the deviation.
 _SHARPNESS, _SHARPNESS_PER_RIVAL, _SHARPNESS_DOUBT = 3.5, 4.6, 0.3  # See `sharpness`.
-
-
+_LEAST_TAIL, _TAIL_MARGIN = 1.2, 0.5  # Log-odds; see `tail_onset`.
 def standing_out(
     scores: jax.Array, held_out: jax.Array, shown: jax.Array, is_unlabelled: jax.Array, are_guessed: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -51,3 +50,14 @@ def sharpness(
     )
     belief = jnp.sum(fits.sum(2) * weights, 1) - (logs / _SHARPNESS_DOUBT) ** 2 / 2
     return usual * jnp.exp(jnp.sum(jax.nn.softmax(belief) * logs))
+
+
+def tail_onset(held_out: jax.Array, shown: jax.Array, familiarity: jax.Array) -> jax.Array:
+    """The log-odds past which confidence should grow only slowly: about those of a held-out example being right.
+
+    A few labels cannot vouch for much higher odds. Nor can any number, for other kinds of video than theirs, so the
+    onset falls to its least with the `familiarity`, from 1 to 0. Both arrays are [n, classes].
+    """
+    right = jnp.take_along_axis(shown, held_out.argmax(1)[:, None], 1).sum()
+    odds = jnp.log((right + 1) / (shown.any(1).sum() - right + 1))
+    return _LEAST_TAIL + familiarity * jnp.maximum(odds + _TAIL_MARGIN - _LEAST_TAIL, 0)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from evjax.ops.gaussian.calibration import sharpness, standing_out
+from evjax.ops.gaussian.calibration import sharpness, standing_out, tail_onset
 from evjax.ops.gaussian.coverage import measure_coverage
 from evjax.ops.gaussian.posterior import Regression, class_means, masked_mean, masked_std, product
 
@@ -23,8 +23,7 @@ _GUESS_ROUNDS, _GUESS_SHARPNESS = 3, (8.0, 18.0)  # The sharpness with no skill,
 # out. Otherwise a larger cluster of something similar takes the event's place.
 _SAFE_SHARE, _SAFE_HEIGHT = 0.04, 4.5
 _UNFAMILIAR = 0.6  # The share of the sharpness that is kept when nothing shows that other kinds of video are absent.
-
-
+_WITHOUT_PRIOR = 1.2  # Scores from a few labels alone are fainter than those with a prior mean, at the same accuracy.
 class OpenSetFit(NamedTuple):
     """The logits of a video x are `gain (mean(x) + covariance(x, videos) coef) + offset`."""
 
@@ -35,6 +34,7 @@ class OpenSetFit(NamedTuple):
     state: jax.Array  # What the labels say of the unlabelled videos: -1 for open, 0 for undecided and 1 for closed.
     coverage: jax.Array  # An estimate of the share of unlabelled videos that show an event; too high if that is hard.
     is_thresholded: jax.Array  # Whether an event is whatever stands out from the unlabelled videos.
+    tail: jax.Array  # An event's log-odds L, where positive, are best taken as `tail asinh(L / tail)`.
 
 
 class _Scores(NamedTuple):
@@ -151,9 +151,8 @@ def fit_open_set_gp(
 
     # Logits among the classes. The labels show how well those are told apart, and nothing of other kinds of video.
     familiarity = jnp.where((acting == CLOSED) | has_background, 1, has_unlabelled * jnp.minimum(2 * closedness, 1))
-    factor = sharpness(unbiased, targets, is_labelled, classes, exclusive) * (
-        _UNFAMILIAR + (1 - _UNFAMILIAR) * familiarity
-    )
+    factor = sharpness(unbiased, targets, is_labelled, classes, exclusive)
+    factor *= (_UNFAMILIAR + (1 - _UNFAMILIAR) * familiarity) * jnp.where(mean.any(), 1, _WITHOUT_PRIOR)
 
     def spread(scores: jax.Array) -> jax.Array:
         each = jax.vmap(masked_std, (0, None))(scores, classes) if exclusive else abs(scores - centres).mean(1)
@@ -175,6 +174,6 @@ def fit_open_set_gp(
     gain = jnp.where(is_thresholded, open_gain * is_event, gain * classes)
     offset = jnp.where(is_thresholded, open_offset * is_event, offset)
     held_out = jnp.where(is_thresholded, gain * final.held_out + offset, factor * unbiased * classes)
-    return OpenSetFit(
-        final.coef, gain, offset, held_out, state, jnp.where(has_unlabelled, coverage, jnp.nan), is_thresholded
-    )
+    tail = tail_onset(jnp.where(classes, unbiased, -jnp.inf), shown & is_event, familiarity * ~is_thresholded)
+    coverage = jnp.where(has_unlabelled, coverage, jnp.nan)
+    return OpenSetFit(final.coef, gain, offset, held_out, state, coverage, is_thresholded, tail)

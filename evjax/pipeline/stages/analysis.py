@@ -61,7 +61,8 @@ class VideoAnalyzer:
 
     def class_scores(self, outputs: np.ndarray, is_empty: np.ndarray) -> np.ndarray:
         """[windows, events + 1], with `background` for a window that has nothing in it."""
-        scores = class_scores(outputs, self._model.scorer.classifier.link, len(self._model.events))
+        classifier = self._model.scorer.classifier
+        scores = class_scores(outputs, classifier.link, len(self._model.events), classifier.tail)
         scores[is_empty] = np.eye(scores.shape[1])[-1]
         return scores
 
