@@ -9,24 +9,35 @@ _SLOPE = 1.75  # Log-odds for each standard deviation of the unlabelled videos' 
 _OUTLYING = 2.25  # Standard deviations from which a video stands out, if events are too rare to widen the deviation.
 _SHARPNESS, _SHARPNESS_PER_RIVAL, _SHARPNESS_DOUBT = 3.5, 4.6, 0.3  # See `sharpness`.
 _LEAST_TAIL, _TAIL_MARGIN = 1.2, 0.5  # Log-odds; see `tail_onset`.
-def standing_out(
-    scores: jax.Array, held_out: jax.Array, shown: jax.Array, is_unlabelled: jax.Array, are_guessed: jax.Array
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The gain and offset under which an event is whatever stands out from the unlabelled videos.
 
-    Also returns how many standard deviations each event's held-out examples stand out by. The threshold stays near half
-    of that height, so that videos without the event raise no alarms merely by being the least unlike it. Each array is
-    [n, classes], but for `is_unlabelled` [n] and `are_guessed` [classes].
+
+def standard_scores(
+    scores: jax.Array, held_out: jax.Array, shown: jax.Array, is_unlabelled: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
+    """The scores [n, classes] in standard deviations above the unlabelled videos' median; that median; that deviation;
+    and the height, in the same units, at which each event's held-out examples stand.
     """
     centre, std = masked_median(scores, is_unlabelled[:, None]), masked_std(scores, is_unlabelled)
-    standard = (scores - centre) / std
     heights = class_means((held_out - centre) / std, shown)
     height = (heights + masked_mean(heights, shown.any(0))) / 2  # Three labels say little, so events share evidence.
+    return (scores - centre) / std, centre, std, height
+
+
+def standing_out(
+    scores: jax.Array, held_out: jax.Array, shown: jax.Array, is_unlabelled: jax.Array, are_guessed: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The gain and offset under which an event is whatever stands out from the unlabelled videos.
+
+    The threshold stays near half the height of the event's examples, so that videos without the event raise no alarms
+    merely by being the least unlike it. Each array is [n, classes], but for `is_unlabelled` [n] and `are_guessed`
+    [classes].
+    """
+    standard, centre, std, height = standard_scores(scores, held_out, shown, is_unlabelled)
     # Guesses part the events from the rest, and widen `std`. The threshold then lies between the two clusters.
     ordinary_std = 1.48 * masked_median(abs(standard), is_unlabelled[:, None])
     between = jnp.maximum(class_means(standard, is_unlabelled[:, None] & (standard > 2)) / 2, _OUTLYING * ordinary_std)
     threshold = jnp.maximum(jnp.where(are_guessed, between, _OUTLYING), 0.45 * height)
-    return _SLOPE / std, -_SLOPE * (centre / std + threshold), height
+    return _SLOPE / std, -_SLOPE * (centre / std + threshold)
 
 
 def sharpness(

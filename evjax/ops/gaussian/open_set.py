@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from evjax.ops.gaussian.calibration import sharpness, standing_out, tail_onset
+from evjax.ops.gaussian.calibration import sharpness, standard_scores, standing_out, tail_onset
 from evjax.ops.gaussian.coverage import measure_coverage
 from evjax.ops.gaussian.posterior import Regression, class_means, masked_mean, masked_std, product
 
@@ -21,9 +21,12 @@ _OPEN_NOISE, _WINDOW_NOISE, _GUESS_NOISE, _CAUTIOUS_NOISE, _IGNORED = 4.0, 10.0,
 _GUESS_ROUNDS, _GUESS_SHARPNESS = 3, (8.0, 18.0)  # The sharpness with no skill, and with a held-out skill of a half.
 # Guesses about open videos help only if most are right: if events are this common, or the labelled ones stand this far
 # out. Otherwise a larger cluster of something similar takes the event's place.
-_SAFE_SHARE, _SAFE_HEIGHT = 0.04, 4.5
+_SAFE_SHARE, _SAFE_HEIGHT = 0.04, 4.0
+_RARE_SLOPE, _RARE_REACH, _RARE_LEAST = 4.0, 0.7, 3.0  # Log-odds a deviation; a share of the height; deviations.
 _UNFAMILIAR = 0.6  # The share of the sharpness that is kept when nothing shows that other kinds of video are absent.
 _WITHOUT_PRIOR = 1.2  # Scores from a few labels alone are fainter than those with a prior mean, at the same accuracy.
+
+
 class OpenSetFit(NamedTuple):
     """The logits of a video x are `gain (mean(x) + covariance(x, videos) coef) + offset`."""
 
@@ -131,20 +134,20 @@ def fit_open_set_gp(
     unbiased = plain.held_out + (targets - shares) * (1 - skill) / jnp.maximum(influence.sum(), 2) - centres
 
     # Self-training.
-    height = standing_out(first.fitted, first.held_out, shown, is_unlabelled, jnp.zeros_like(is_event))[2]
-    guesses_open = (
-        is_thresholded
-        & self_train
-        & ((are_windows & (event_share >= _SAFE_SHARE)) | (height > _SAFE_HEIGHT))
-        & is_event
-    )
+    height = standard_scores(first.fitted, first.held_out, shown, is_unlabelled)[-1]
+    is_common = are_windows & (event_share >= _SAFE_SHARE)
+    guesses_open = is_thresholded & self_train & (is_common | (height > _SAFE_HEIGHT)) & is_event
 
     def guess(_: int, now: _Scores) -> _Scores:
         logits = jnp.interp(skill, jnp.array([0, 0.5]), jnp.array(_GUESS_SHARPNESS)) * (now.held_out - centres)
         among = jax.nn.softmax(jnp.where(classes, logits, -1e9)) if exclusive else jax.nn.sigmoid(logits)
         among += masked_mean(targets, is_labelled) - masked_mean(among, is_unlabelled)  # Or one class would snowball.
-        gain, offset, _height = standing_out(now.held_out, now.held_out, shown, is_unlabelled, guesses_open)
-        guessed = jnp.where(guesses_closed, among, guesses_open * jax.nn.sigmoid(gain * now.held_out + offset))
+        gain, offset = standing_out(now.held_out, now.held_out, shown, is_unlabelled, guesses_open)
+        # A rare event is easily outnumbered by something similar, so only videos near its examples' height are guessed.
+        standard, _, _, height = standard_scores(now.held_out, now.held_out, shown, is_unlabelled)
+        rare = _RARE_SLOPE * (standard - jnp.maximum(_RARE_REACH * height, _RARE_LEAST))
+        standing = jax.nn.sigmoid(jnp.where(is_common, gain * now.held_out + offset, rare))
+        guessed = jnp.where(guesses_closed, among, guesses_open * standing)
         return predict(regression, jnp.where(is_unlabelled[:, None], guessed, targets))
 
     final = jax.lax.fori_loop(0, jnp.where(guesses_closed | guesses_open.any(), _GUESS_ROUNDS, 0), guess, plain)
@@ -170,7 +173,7 @@ def fit_open_set_gp(
         )
 
     # Or logits against the ordinary videos.
-    open_gain, open_offset, _ = standing_out(final.fitted, final.held_out, shown, is_unlabelled, guesses_open)
+    open_gain, open_offset = standing_out(final.fitted, final.held_out, shown, is_unlabelled, guesses_open)
     gain = jnp.where(is_thresholded, open_gain * is_event, gain * classes)
     offset = jnp.where(is_thresholded, open_offset * is_event, offset)
     held_out = jnp.where(is_thresholded, gain * final.held_out + offset, factor * unbiased * classes)
