@@ -34,9 +34,10 @@ def source_list(task: Path, kind: str, folder: Path) -> Path | None:
     return write_list(folder / "source.csv", clips)
 
 
-def names_list(target: Path, folder: Path) -> Path:
-    """Descriptions that only repeat the names of a round's events."""
-    rows = [[event, event] for event in events_of(read_set(target).clips)]
+def names_list(target: Path, folder: Path, shift: int = 0) -> Path:
+    """Descriptions that only repeat the names of a round's events. With a `shift`, each event gets another's name."""
+    events = events_of(read_set(target).clips)
+    rows = list(zip(events, np.roll(events, shift).tolist(), strict=True))
     (path := folder / "words.csv").write_bytes(table_bytes(["label", "description"], rows))
     return path
 
@@ -76,6 +77,7 @@ def main(words: Sequence[str]) -> None:
     without = parser.add_mutually_exclusive_group()
     without.add_argument("--no-pile", action="store_true", help="train without the test clips as unlabelled ones")
     without.add_argument("--no-labels", action="store_true", help="train on the events' names in place of the target")
+    parser.add_argument("--wrong-names", action="store_true", help="describe each event with the name of another")
     args = parser.parse(words)
     config = args.config
     print(f"| Task | Source | Method | {_COLUMNS} | Pile |\n|---|---|---|{'--:|' * 8}---|")
@@ -84,12 +86,14 @@ def main(words: Sequence[str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             source = source_list(task, kind, Path(folder))
             for target, tests in task_rounds(task):
-                if args.no_labels:
-                    model = evjax.train(
-                        None, source, tests, descriptions=names_list(target, Path(folder)), config=config
-                    )
-                else:
-                    model = evjax.train(target, source, None if args.no_pile else tests, config=config)
+                words_file = names_list(target, Path(folder), args.wrong_names)
+                model = evjax.train(
+                    None if args.no_labels else target,
+                    source,
+                    None if args.no_pile else tests,
+                    descriptions=words_file if args.no_labels or args.wrong_names else None,
+                    config=config,
+                )
                 rounds.append(measures(model, tests))
                 piles.append(
                     "" if model.details.pile is None else ("open", "?", "closed")[int(model.details.pile[0]) + 1]
