@@ -74,6 +74,9 @@ class Encoder(abc.ABC):
     def key(self, video: ExtractedClip) -> str:
         """A digest of all that shapes the clip's encodings, for the cache key of whatever is computed from them."""
 
+    def prepare(self, videos: Sequence[ExtractedClip]) -> None:  # noqa: B027
+        """Is told of a few clips that are about to be encoded whole, in case work on them is quicker done together."""
+
     def prior_weight(self, part: str) -> float:
         """How much a part is worth beside the others before any label is seen. About 1 is usual."""
         return 1.0

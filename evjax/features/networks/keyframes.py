@@ -6,7 +6,6 @@ Workers import this module, so it must not import JAX.
 from collections.abc import Iterable, Iterator
 
 import cv2
-import imageio.v3 as iio
 import numpy as np
 
 from evjax.features.networks.frames import FRAME_SIDE
@@ -48,9 +47,8 @@ class KeyframeExtractor:
         if self._kept is not None and is_blank == self._was_blank and np.abs(thumbnail - self._kept).max() <= threshold:
             return None
         self._kept, self._was_blank = thumbnail, is_blank
-        jpeg = np.frombuffer(
-            iio.imwrite("<bytes>", pixels, plugin="pillow", extension=".jpg", quality=_QUALITY), np.uint8
-        )
+        # imageio takes several times as long to choose its plugin as OpenCV takes to encode.
+        jpeg = cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])[1]
         rows = np.pad(jpeg, (0, -len(jpeg) % _ROW)).reshape(-1, _ROW)
         parts = {
             "jpeg": rows,
@@ -83,6 +81,6 @@ def read_snippets(chunks: Iterable[Descriptors], snippets: np.ndarray) -> Iterat
         while max(snippet) not in held:
             number, rows = next(jpegs)
             if number in wanted:
-                held[number] = iio.imread(rows.tobytes(), plugin="pillow")
+                held[number] = cv2.cvtColor(cv2.imdecode(rows.ravel(), cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
         held = {number: pixels for number, pixels in held.items() if number >= snippet[0]}
         yield np.stack([held[number] for number in snippet])

@@ -24,10 +24,7 @@ _STREAMS = 2  # Inputs under way at once on a CPU, so that one's products fill t
 
 
 class Pretrained(abc.ABC):
-    """A pretrained model, by its hub name or its folder. Each tower is loaded when it is first used.
-
-    Each input goes through on its own, so that one shape is compiled and no result depends on its company.
-    """
+    """A pretrained model, by its hub name or its folder. Each tower is loaded when it is first used."""
 
     def __init__(self, location: str, revision: str = "") -> None:
         self.location = location

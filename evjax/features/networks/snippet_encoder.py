@@ -38,11 +38,14 @@ class SnippetEncoder(Encoder):
     def key(self, video: ExtractedClip) -> str:
         return self._entry(video).key
 
+    def prepare(self, videos: Sequence[ExtractedClip]) -> None:
+        self._embed([(video, covering_snippets(0, video.duration, video.duration)[0]) for video in videos])
+
     def encode(self, video: ExtractedClip, spans: np.ndarray) -> Iterator[Encodings]:
         covers = [covering_snippets(start, end, video.duration) for start, end in spans.tolist()]
         if not covers:
             return
-        embeddings, rows = self._embed(video, np.concatenate([snippets for snippets, _ in covers]))
+        ((embeddings, rows),) = self._embed([(video, np.concatenate([snippets for snippets, _ in covers]))])
         ends = np.cumsum([len(shares) for _, shares in covers])
         for (_, shares), own in zip(covers, np.split(rows, ends[:-1]), strict=True):
             parts = np.split(shares.astype(np.float32) @ embeddings[own], self._network.widths[:1])
@@ -60,22 +63,44 @@ class SnippetEncoder(Encoder):
         frames = video.entries[self._name].key
         return self._cache.entry("embeddings", frames, self._network.fingerprint, self._precision, _VERSION)
 
-    def _embed(self, video: ExtractedClip, snippets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """All of the video's cached embeddings, once they include these snippets', and the row of each snippet."""
-        entry, width = self._entry(video), sum(self._network.widths)
-        table = entry.load() or list_keyframes(video.descriptors(self._name)) | {
+    def _embed(self, requests: Sequence[tuple[ExtractedClip, np.ndarray]]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each video and its snippets: all its cached embeddings, once they include those, and each one's row."""
+        tables = [self._table(video, snippets) for video, snippets in requests]
+        pixels = itertools.chain.from_iterable(
+            read_snippets(video.descriptors(self._name), table.missing[table.is_shown])
+            for (video, _), table in zip(requests, tables, strict=True)
+        )
+        batches = iter(lambda: list(itertools.islice(pixels, _HELD)), [])
+        embedded = (row for batch in batches for row in self._network.embed_snippets(batch, self._precision))
+        return [table.completed(embedded) for table in tables]
+
+    def _table(self, video: ExtractedClip, snippets: np.ndarray) -> "_Table":
+        entry = self._entry(video)
+        stored = entry.load() or list_keyframes(video.descriptors(self._name)) | {
             "keyframes": np.empty((0, FRAMES), np.int64),
-            "embeddings": np.empty((0, width), np.float32),
+            "embeddings": np.empty((0, sum(self._network.widths)), np.float32),
         }
-        wanted = list(map(tuple, keyframes_of(snippets, table["times"]).tolist()))
-        if missing := sorted(set(wanted).difference(map(tuple, table["keyframes"].tolist()))):
-            keyframes, embeddings = np.array(missing), np.zeros((len(missing), width), np.float32)
-            shown = np.flatnonzero(~table["is_blank"][keyframes].all(1))
-            pixels = read_snippets(video.descriptors(self._name), keyframes[shown])
-            for first in range(0, len(shown), _HELD):
-                batch = itertools.islice(pixels, _HELD)
-                embeddings[shown[first : first + _HELD]] = self._network.embed_snippets(batch, self._precision)
-            added = {"keyframes": keyframes, "embeddings": embeddings}
-            table = entry.store(table | {name: np.concatenate([table[name], added[name]]) for name in added})
-        rows = {tuple(each): row for row, each in enumerate(table["keyframes"].tolist())}
-        return table["embeddings"], np.array([rows[each] for each in wanted])
+        return _Table(entry, stored, snippets)
+
+
+class _Table:
+    """The cached embeddings of one video, and the keyframes [n, FRAMES] of the snippets that are `missing` there."""
+
+    def __init__(self, entry: Entry, stored: dict[str, np.ndarray], snippets: np.ndarray) -> None:
+        self._entry, self._stored = entry, stored
+        self._wanted = list(map(tuple, keyframes_of(snippets, stored["times"]).tolist()))
+        missing = sorted(set(self._wanted).difference(map(tuple, stored["keyframes"].tolist())))
+        self.missing = np.array(missing, np.int64).reshape(-1, FRAMES)
+        self.is_shown = ~stored["is_blank"][self.missing].all(1)
+
+    def completed(self, embedded: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Takes an embedding for each missing snippet that is not blank. Returns all, and the wanted ones' rows."""
+        stored = self._stored
+        if len(self.missing):
+            embeddings = np.zeros((len(self.missing), stored["embeddings"].shape[1]), np.float32)
+            for row in np.flatnonzero(self.is_shown):
+                embeddings[row] = next(embedded)
+            added = {"keyframes": self.missing, "embeddings": embeddings}
+            stored = self._entry.store(stored | {name: np.concatenate([stored[name], added[name]]) for name in added})
+        rows = {tuple(each): row for row, each in enumerate(stored["keyframes"].tolist())}
+        return stored["embeddings"], np.array([rows[each] for each in self._wanted])

@@ -5,6 +5,7 @@ for all texts, and ranks no worse.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -33,6 +34,7 @@ _SHARED: dict[str, Any] = {"num_hidden_layers": 12, "hidden_act": "quick_gelu", 
 _TEXT = _SHARED | {"num_attention_heads": 8}
 _VISION = _SHARED | {"num_attention_heads": 12, "hidden_size": 768, "image_size": 224, "num_frames": 8}
 _TEMPORAL = {"mit_num_hidden_layers": 1, "mit_num_attention_heads": 8, "mit_hidden_size": 512}
+_BATCH = 4  # Snippets in one call. With fewer, much of the time goes into fetching the weights.
 _SHORT_TEXT = 16  # Tokens. Texts are padded to this length or to the longest, so that only two shapes are compiled.
 
 
@@ -69,8 +71,11 @@ class XClip(Pretrained):
         if precision not in self._video_towers:
             self._video_towers[precision] = _load_video(self._checkpoint, precision)
         tower = self._video_towers[precision]
-        embeddings = run_each(lambda frames: encode_snippet(frames, *tower), snippets)
-        return np.array(embeddings, np.float32).reshape(-1, sum(self.widths))
+        embed, remaining = jax.vmap(lambda frames: encode_snippet(frames, *tower)), iter(snippets)
+        batches = list(iter(lambda: list(itertools.islice(remaining, _BATCH)), []))
+        # Repeats fill the last batch, so that one shape is compiled and no result depends on its company.
+        embeddings = run_each(embed, (np.resize(batch, (_BATCH, *batch[0].shape)) for batch in batches))
+        return np.array(embeddings, np.float32).reshape(-1, sum(self.widths))[: sum(map(len, batches))]
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         token_ids, words, positions, encoder, style = self._text

@@ -1,6 +1,6 @@
 """What a model sees in one video: its encodings, its concepts, and what happens when."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,9 @@ from evjax.methods import moments
 from evjax.methods.concepts import detectors, recovery, timelines
 from evjax.methods.scoring import class_scores
 from evjax.pipeline.stages.concepts.scores import given_scores
-from evjax.pipeline.stages.encodings import ClipEncoder
+from evjax.pipeline.stages.encodings import ClipEncoder, T
 from evjax.pipeline.stages.scoring import WindowClassifier
+from evjax.pipeline.stages.windows import is_long
 from evjax.records import CONCEPTS, Model, Segment, window_spans
 
 _WINDOW_SECONDS = (2.0, 6.0)  # The limits of a timeline's windows, which are as long as the labelled videos.
@@ -40,7 +41,11 @@ class VideoAnalyzer:
 
     def is_long(self, video: ExtractedClip) -> bool:
         """Whether the model sees a clip as many windows."""
-        return bool(self._model.windowing and self._model.windowing.is_long(video.duration))
+        return is_long(video, self._model.windowing)
+
+    def prepared(self, outcomes: Iterable[T]) -> Iterator[T]:
+        """See `ClipEncoder.prepared`."""
+        return self._encoder.prepared(outcomes, lambda video: not self.is_long(video))
 
     def window_encodings(self, video: ExtractedClip, spans: np.ndarray) -> Iterator[Encodings]:
         """The encodings of some of the windows that `window_scores` gave."""

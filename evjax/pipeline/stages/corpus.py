@@ -28,6 +28,7 @@ from evjax.pipeline.stages.windows import (
     MOST_UNLABELLED,
     choose_windowing,
     excerpts,
+    is_long,
     pile_windowing,
     training_spans,
     widened,
@@ -126,10 +127,11 @@ def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime, *, i
             windowing = choose_windowing(target_videos, stated, drawn, settings) if in_windows else None
         roles = (source, MOST_LABELLED), (target, MOST_LABELLED), (unlabeled, 2 * MOST_UNLABELLED)
         quotas = {video.identity: max(most // len(videos), 2) for videos, most in roles[::-1] for video in videos}
+        arrived = encoder.prepared(map(arrivals.of, queue), lambda each: not is_long(each, windowing))
         rows = {
             video.identity: _encode_rows(outcome, encoder, windowing, quotas[video.identity], settings.seed)
-            for video in queue
-            if isinstance(outcome := arrivals.of(video), ExtractedClip)
+            for video, outcome in zip(queue, arrived, strict=True)
+            if isinstance(outcome, ExtractedClip)
         }
     source_videos, unlabeled_videos = (list(problems.readable(map(arrivals.of, each))) for each in (source, unlabeled))
     problems.damaged += fatal.damaged

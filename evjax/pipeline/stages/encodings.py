@@ -1,6 +1,7 @@
 """Encodes clips and their windows with all of a model's features."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,6 +10,10 @@ from evjax.features.choosing import model_features
 from evjax.features.protocol import Encodings, ExtractedClip
 from evjax.io.storage.cache import Cache
 from evjax.records import Channels, Vocabulary
+
+T = TypeVar("T")
+
+_TOGETHER = 16  # Short clips that are prepared at once.
 
 
 class ClipEncoder:
@@ -27,6 +32,28 @@ class ClipEncoder:
             feature.name: feature.encoder(vocabularies[feature.name], levels or settings.pyramid.levels, cache)
             for feature in model_features(settings, vocabularies)
         }
+
+    def prepared(self, outcomes: Iterable[T], is_whole: Callable[[ExtractedClip], bool]) -> Iterator[T]:
+        """Passes the outcomes on, a few at a time, once the encoders are prepared for the clips that will be whole.
+
+        Any other clip goes on at once, so that it is encoded while the next is decoded.
+        """
+        held, whole = list[T](), list[ExtractedClip]()
+
+        def release() -> Iterator[T]:
+            for encoder in self._encoders.values():
+                encoder.prepare(whole)
+            yield from held
+            held.clear()
+            whole.clear()
+
+        for outcome in outcomes:
+            held.append(outcome)
+            if isinstance(outcome, ExtractedClip) and is_whole(outcome):
+                whole.append(outcome)
+            if len(whole) in (len(held) - 1, _TOGETHER):
+                yield from release()
+        yield from release()
 
     def whole(self, video: ExtractedClip) -> Encodings:
         """The encodings of a clip as one window."""

@@ -95,7 +95,7 @@ def _predict_batch(
     listed, ahead = itertools.tee(clips)
     with extract_all(ahead, count, settings, runtime) as outcomes:
         # Each video is encoded as it arrives, while the workers decode the next ones.
-        for batch in _batches((outcome, encoded(outcome)) for outcome in outcomes):
+        for batch in _batches((outcome, encoded(outcome)) for outcome in analyzer.prepared(outcomes)):
             short = [encodings for _, encodings in batch if encodings]
             empty = np.array([model.is_open and is_empty(encodings) for encodings in short], bool)
             rows = iter(analyzer.class_scores(classify(short), empty))

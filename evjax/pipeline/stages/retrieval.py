@@ -98,7 +98,7 @@ def most_worth_labelling(
 
     read_on_cluster(videos, job.settings, job.runtime)
     with extract_all(videos, len(videos), job.settings, job.runtime) as outcomes:
-        readable = problems.readable(progress(outcomes, len(videos), "Scoring videos"))
+        readable = problems.readable(progress(analyzer.prepared(outcomes), len(videos), "Scoring videos"))
         while batch := list(itertools.islice(readable, BATCH)):
             short = [video for video in batch if not analyzer.is_long(video)]
             encodings = list(map(analyzer.encodings, short))

@@ -79,7 +79,8 @@ class TextIndex:
         wanted, embedded = list(clips.values()), {}
         read_on_cluster(wanted, self._settings, self._runtime)
         with extract_all(wanted, len(wanted), self._settings, self._runtime) as outcomes:
-            for stamp, outcome in zip(clips, progress(outcomes, len(wanted), "Indexing videos"), strict=True):
+            prepared = self._encoder.prepared(outcomes, lambda video: video.duration <= _LONGEST_WHOLE)
+            for stamp, outcome in zip(clips, progress(prepared, len(wanted), "Indexing videos"), strict=True):
                 for video in problems.readable([outcome]):
                     spans = _spans(video.duration)
                     rows = np.array([each[channel].mean(0) for each in self._encoder.windows(video, spans)])

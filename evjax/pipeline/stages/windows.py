@@ -88,6 +88,11 @@ def widened(clip: Clip) -> Clip:
     return replace(clip, start=max(clip.start - missing / 2, 0), end=clip.end + missing / 2)
 
 
+def is_long(video: ExtractedClip, windowing: Windowing | None) -> bool:
+    """Whether a clip is many windows."""
+    return bool(windowing and windowing.is_long(video.duration))
+
+
 def training_spans(video: ExtractedClip, windowing: Windowing | None, most: int, seed: int) -> np.ndarray:
     """[rows, 2]: the whole of a short clip, or up to `most` of a long one's windows, at random."""
     if windowing is None or not windowing.is_long(video.duration):
