@@ -112,3 +112,19 @@ def test_a_feature_that_sees_only_the_scene_gets_little_weight():
 
 def test_a_channel_keeps_much_of_its_prior_share_of_its_feature():
     assert 0.25 <= fit(scene_problem(0, [0, 0]), Settings()).details.channel_weights[1] < 0.5
+
+
+def test_high_log_odds_grow_slowly_and_change_no_label():
+    outputs = np.array([[8.0, 0, 0], [0.2, 0, 0], [0, 0, 8], [30, 0, 0]])
+    plain, tempered = (class_scores(outputs, "softmax", 2, tail) for tail in (np.inf, 1.5))
+    odds = 1.5 * np.arcsinh((8 - np.log(2)) / 1.5)
+    assert tempered[0, 0] == pytest.approx(1 / (1 + np.exp(-odds)))
+    np.testing.assert_allclose(tempered[1:3], plain[1:3])  # A doubtful video, and background, are left alone.
+    np.testing.assert_allclose(tempered.sum(1), 1)
+    assert tempered[0, 0] < tempered[3, 0] < 0.999
+
+
+def test_confidence_is_held_back_where_held_out_labels_are_often_wrong():
+    easy, hard = (learn(0, CLOSED, CLOSED, gap, pile_is="closed")[0].classifier.tail for gap in (8.0, 1.0))
+    assert easy == pytest.approx(np.log(13) + 0.5)  # All twelve are right.
+    assert hard == pytest.approx(1.2)

@@ -81,6 +81,6 @@ def read_snippets(chunks: Iterable[Descriptors], snippets: np.ndarray) -> Iterat
         while max(snippet) not in held:
             number, rows = next(jpegs)
             if number in wanted:
-                held[number] = cv2.cvtColor(cv2.imdecode(rows.ravel(), cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+                held[number] = np.asarray(cv2.imdecode(rows.ravel(), cv2.IMREAD_COLOR))[..., ::-1]
         held = {number: pixels for number, pixels in held.items() if number >= snippet[0]}
         yield np.stack([held[number] for number in snippet])

@@ -126,6 +126,18 @@ def run_each(embed: Callable[[Any], jax.Array], inputs: Iterable[Any]) -> list[j
         return list(streams.map(lambda item: embed(item).block_until_ready(), inputs))
 
 
+def run_in_batches(embed: Callable[[Any], jax.Array], inputs: Sequence[Any], size: int) -> np.ndarray:
+    """The stacked results for inputs of one shape, which may be tuples of arrays.
+
+    Repeats fill the last batch, so that one shape is compiled and no result depends on its company.
+    """
+    filled = [inputs[row % len(inputs)] for row in range(len(inputs) + -len(inputs) % size)]
+    groups = (filled[first : first + size] for first in range(0, len(filled), size))
+    batches = (jax.tree.map(lambda *arrays: np.stack(arrays), *group) for group in groups)
+    results = run_each(jax.vmap(embed), batches)
+    return np.concatenate(results)[: len(inputs)] if results else np.empty(0, np.float32)
+
+
 def _embed_each(embed: Callable[[Any], jax.Array], inputs: Iterable[Any], encoder: Encoder) -> np.ndarray:
     embeddings = run_each(embed, inputs)
     last = encoder.head if isinstance(encoder.head, Affine) else encoder.norm

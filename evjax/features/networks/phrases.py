@@ -31,14 +31,16 @@ def in_words(name: str) -> str:
 
 def phrase_embeddings(phrases: Sequence[str], network: Pretrained, cache: Cache) -> np.ndarray:
     """[phrases, d]: the mean embedding of each phrase in a few prompts, at unit length."""
-
-    def embed(phrase: str) -> np.ndarray:
-        prompts = [prompt.format(in_words(phrase)) for prompt in _PROMPTS]
-        entry = cache.entry("embeddings", prompts, network.fingerprint, _VERSION)
-        mean = entry.arrays(lambda: {"mean": network.embed_texts(prompts).mean(0)})["mean"]
-        return mean / np.linalg.norm(mean)
-
-    return np.array(list(map(embed, phrases)), np.float32)
+    prompts = [[prompt.format(in_words(phrase)) for prompt in _PROMPTS] for phrase in phrases]
+    entries = [cache.entry("embeddings", each, network.fingerprint, _VERSION) for each in prompts]
+    stored = [entry.load() for entry in entries]
+    missing = [text for each, known in zip(prompts, stored, strict=True) if known is None for text in each]
+    embedded = iter(np.split(network.embed_texts(missing), len(missing) // len(_PROMPTS)) if missing else ())
+    means = [
+        (known or entry.store({"mean": next(embedded).mean(0)}))["mean"]
+        for entry, known in zip(entries, stored, strict=True)
+    ]
+    return np.array([mean / np.linalg.norm(mean) for mean in means], np.float32)
 
 
 def everyday_embedding(network: Pretrained, cache: Cache) -> np.ndarray:

@@ -5,7 +5,6 @@ for all texts, and ranks no worse.
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -16,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from evjax.features.networks.frames import FRAME_SIDE
-from evjax.features.networks.network import Pretrained, run_each
+from evjax.features.networks.network import Pretrained, run_in_batches
 from evjax.features.networks.towers import (
     TextTower,
     load_affine,
@@ -34,7 +33,7 @@ _SHARED: dict[str, Any] = {"num_hidden_layers": 12, "hidden_act": "quick_gelu", 
 _TEXT = _SHARED | {"num_attention_heads": 8}
 _VISION = _SHARED | {"num_attention_heads": 12, "hidden_size": 768, "image_size": 224, "num_frames": 8}
 _TEMPORAL = {"mit_num_hidden_layers": 1, "mit_num_attention_heads": 8, "mit_hidden_size": 512}
-_BATCH = 4  # Snippets in one call. With fewer, much of the time goes into fetching the weights.
+_SNIPPETS, _TEXTS = 4, 3  # In one call. With fewer, much of the time goes into fetching the weights.
 _SHORT_TEXT = 16  # Tokens. Texts are padded to this length or to the longest, so that only two shapes are compiled.
 
 
@@ -71,21 +70,25 @@ class XClip(Pretrained):
         if precision not in self._video_towers:
             self._video_towers[precision] = _load_video(self._checkpoint, precision)
         tower = self._video_towers[precision]
-        embed, remaining = jax.vmap(lambda frames: encode_snippet(frames, *tower)), iter(snippets)
-        batches = list(iter(lambda: list(itertools.islice(remaining, _BATCH)), []))
-        # Repeats fill the last batch, so that one shape is compiled and no result depends on its company.
-        embeddings = run_each(embed, (np.resize(batch, (_BATCH, *batch[0].shape)) for batch in batches))
-        return np.array(embeddings, np.float32).reshape(-1, sum(self.widths))[: sum(map(len, batches))]
+        embeddings = run_in_batches(lambda frames: encode_snippet(frames, *tower), list(snippets), _SNIPPETS)
+        return embeddings.reshape(-1, sum(self.widths))
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         token_ids, words, positions, encoder, style = self._text
 
-        def embed(ids: list[int]) -> jax.Array:
+        def padded(ids: list[int]) -> tuple[np.ndarray, int]:
             size = min(_SHORT_TEXT, len(positions)) if len(ids) <= _SHORT_TEXT else len(positions)
-            padded = np.pad(ids, (0, size - len(ids)))
-            return encode_prefix(words[padded] + positions[:size], len(ids), encoder, style)
+            return words[np.pad(ids, (0, size - len(ids)))] + positions[:size], len(ids)
 
-        return np.array(run_each(embed, map(token_ids, texts)), np.float32).reshape(-1, self.widths[0])
+        def embed(text: tuple[np.ndarray, int]) -> jax.Array:
+            return encode_prefix(*text, encoder, style)
+
+        inputs = [padded(token_ids(text)) for text in texts]
+        embeddings = np.empty((len(texts), self.widths[0]), np.float32)
+        for size in {len(tokens) for tokens, _ in inputs}:
+            rows = [row for row, (tokens, _) in enumerate(inputs) if len(tokens) == size]
+            embeddings[rows] = run_in_batches(embed, [inputs[row] for row in rows], _TEXTS)
+        return embeddings
 
     @cached_property
     def _text(self) -> TextTower:

@@ -144,7 +144,7 @@ def fit_open_set_gp(
         among += masked_mean(targets, is_labelled) - masked_mean(among, is_unlabelled)  # Or one class would snowball.
         gain, offset = standing_out(now.held_out, now.held_out, shown, is_unlabelled, guesses_open)
         # A rare event is easily outnumbered by something similar, so only videos near its examples' height are guessed.
-        standard, _, _, height = standard_scores(now.held_out, now.held_out, shown, is_unlabelled)
+        standard, *_unused, height = standard_scores(now.held_out, now.held_out, shown, is_unlabelled)
         rare = _RARE_SLOPE * (standard - jnp.maximum(_RARE_REACH * height, _RARE_LEAST))
         standing = jax.nn.sigmoid(jnp.where(is_common, gain * now.held_out + offset, rare))
         guessed = jnp.where(guesses_closed, among, guesses_open * standing)
