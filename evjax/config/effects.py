@@ -42,7 +42,15 @@ def _idle_prefixes(settings: Settings, methods: Collection[str], given: Collecti
         ("auto.self_train", "unlabelled videos"),
         *(
             (prefix, "videos")
-            for prefix in ("features", "ready.files", "crop_bars", "crop_borders", "pyramid.levels", *FEATURES)
+            for prefix in (
+                "features",
+                "ready.files",
+                "crop_bars",
+                "crop_borders",
+                "split_long",
+                "pyramid.levels",
+                *FEATURES,
+            )
         ),
     ):
         if needed not in given:

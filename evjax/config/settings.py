@@ -200,6 +200,9 @@ class Settings:
     )
     crop_bars: bool = setting(True, "Whether the black bars of a letterboxed video are cut off")
     crop_borders: bool = setting(True, "Whether blurred and coloured borders are cut off too")
+    split_long: bool = setting(
+        True, "Whether a long video is read in pieces of two minutes, so that all cores share it"
+    )
     shard: int = setting(7000, "Most labelled videos that are learned from at once; more are split", least=10)
     motion: Motion = feature(Motion(), "evjax.features.motion.cuboids:MotionFeature")
     appearance: Appearance = feature(Appearance(), "evjax.features.appearance:AppearanceFeature")

@@ -133,7 +133,7 @@ def fit_vocabulary(sample: Descriptors, encoding: Encoding, seed: int) -> dict[s
     return vocabulary | {"converged": np.array(all(converged for _, converged in fits.values()))}
 
 
-def _of_part(vocabulary: Arrays, part: str) -> Arrays:
+def of_part(vocabulary: Arrays, part: str) -> Arrays:
     return {name.removeprefix(f"{part}."): array for name, array in vocabulary.items() if name.startswith(f"{part}.")}
 
 
@@ -141,7 +141,7 @@ def _of_part(vocabulary: Arrays, part: str) -> Arrays:
 def _sums(vocabulary: Arrays, parts: Arrays, positions: jax.Array, kind: str, level: int) -> Arrays:
     volume = ops.volume_index(positions, level=level)
     return {
-        part: KINDS[kind].sums(_of_part(vocabulary, part), x.astype(jnp.float32), volume, 8**level)
+        part: KINDS[kind].sums(of_part(vocabulary, part), x.astype(jnp.float32), volume, 8**level)
         for part, x in parts.items()
     }
 
@@ -149,7 +149,7 @@ def _sums(vocabulary: Arrays, parts: Arrays, positions: jax.Array, kind: str, le
 @partial(_jit_lightly, static_argnames=("kind", "levels"))
 def _normalise(vocabulary: Arrays, sums: Arrays, kind: str, levels: tuple[int, ...]) -> Arrays:
     return {
-        f"{part}/L{level}": KINDS[kind].normalise(_of_part(vocabulary, part), ops.merge_volumes(total, level=level))
+        f"{part}/L{level}": KINDS[kind].normalise(of_part(vocabulary, part), ops.merge_volumes(total, level=level))
         for part, total in sums.items()
         for level in levels
     }

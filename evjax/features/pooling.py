@@ -8,6 +8,7 @@ import numpy as np
 from evjax.config.settings import Encoding, LocalSettings
 from evjax.errors import NothingFound, log
 from evjax.features import encodings
+from evjax.features.overlapping import encode_overlapping
 from evjax.features.protocol import Encoder, Encodings, ExtractedClip, TrainingSample
 from evjax.features.windows import in_windows
 from evjax.io.storage.cache import Cache, digest
@@ -86,9 +87,13 @@ class PoolingEncoder(Encoder):
             if spans.tolist() == [[0, video.duration]]:  # A whole clip may be too long to hold its descriptors.
                 yield pool(self.descriptors(video), video.duration)
                 return
+            if self.levels == (0,) and self.settings.encoding.kind != "blocks":
+                yield from encode_overlapping(self.descriptors(video), spans, self._vocabulary, self.settings)
+                return
             empty: dict[float, Encodings] = {}  # By length. Nothing moves in most windows of some videos.
             windows = in_windows(self.descriptors(video), spans, self.settings.rate)
-            for window, seconds in zip(windows, np.diff(spans)[:, 0], strict=True):
+            for window, start, seconds in zip(windows, spans[:, 0], np.diff(spans)[:, 0], strict=True):
+                window.positions[:, 0] -= start
                 if not len(window) and round(seconds, 6) not in empty:
                     empty[round(seconds, 6)] = pool([window], seconds)
                 yield pool([window], seconds) if len(window) else empty[round(seconds, 6)]

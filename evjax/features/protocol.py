@@ -5,6 +5,8 @@ A `Feature` says what workers extract from the frames, and fits a vocabulary. Wi
 """
 
 import abc
+import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -17,6 +19,7 @@ from evjax.io.video import View
 from evjax.records import Clip, Descriptors, VideoSet, Vocabulary
 
 Encodings = dict[str, np.ndarray]  # One window's, by part: [volumes, dim], or [volumes, blocks, dim] for sets.
+PIECE, PIECE_OVERLAP = 120.0, 2.0  # Seconds: between the starts of a long clip's pieces, and that each reads on.
 
 
 class Extractor(Protocol):
@@ -40,9 +43,25 @@ class ExtractedClip:
     entries: Mapping[str, Entry]  # Of the descriptors, by feature.
     duration: float
     warning: str | None = None  # Of damage that was read past.
+    pieces: Sequence["ExtractedClip"] = ()  # Of a long clip: spans that hold its descriptors, and overlap a little.
+    is_fresh: bool = False  # Whether this run extracted it.
 
     def descriptors(self, feature: str) -> Iterator[Descriptors]:
         """What the feature's extractor returned, in chunks of a few megabytes."""
+        if not self.pieces:
+            return self._stored(feature)
+        return itertools.chain.from_iterable(self._of_piece(feature, number) for number in range(len(self.pieces)))
+
+    def _of_piece(self, feature: str, number: int) -> Iterator[Descriptors]:
+        """One piece takes over from another in the middle of their overlap, where neither lacks any context."""
+        first = PIECE_OVERLAP / 2 if number else -math.inf
+        last = PIECE + PIECE_OVERLAP / 2 if number + 1 < len(self.pieces) else math.inf
+        for chunk in self.pieces[number].descriptors(feature):
+            is_kept = (chunk.positions[:, 0] >= first) & (chunk.positions[:, 0] < last)
+            kept = chunk if is_kept.all() else chunk[is_kept]
+            yield Descriptors(kept.positions + np.array([number * PIECE, 0, 0], np.float32), kept.parts)
+
+    def _stored(self, feature: str) -> Iterator[Descriptors]:
         with self.entries[feature].reading() as archive:
             header = archive.header()
             for chunk in range(header["chunks"]):

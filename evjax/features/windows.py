@@ -10,7 +10,7 @@ _LAG_FRAMES = 64  # Extractors return a descriptor no later than this after its 
 
 
 def in_windows(chunks: Iterable[Descriptors], spans: np.ndarray, rate: float) -> Iterator[Descriptors]:
-    """Each window's descriptors, timed from its start. Holds only those that a window still needs."""
+    """Each window's descriptors, in a new copy. Holds only those that a window still needs."""
     chunks = iter(chunks)
     held = next(chunks)
     for start, end in spans:
@@ -18,6 +18,4 @@ def in_windows(chunks: Iterable[Descriptors], spans: np.ndarray, rate: float) ->
             held.positions[:, 0].max(initial=0) < end + _LAG_FRAMES / rate and (chunk := next(chunks, None)) is not None
         ):
             held = Descriptors.join([held[held.positions[:, 0] >= start], chunk])
-        window = held[(held.positions[:, 0] >= start) & (held.positions[:, 0] < end)]
-        window.positions[:, 0] -= start
-        yield window
+        yield held[(held.positions[:, 0] >= start) & (held.positions[:, 0] < end)]

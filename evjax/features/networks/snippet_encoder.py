@@ -12,7 +12,7 @@ from evjax.features.networks.phrases import everyday_embedding, phrase_embedding
 from evjax.features.networks.precision import resolve_precision
 from evjax.features.networks.snippets import FRAMES, covering_snippets, keyframes_of
 from evjax.features.networks.xclip import open_xclip
-from evjax.features.protocol import Encoder, Encodings, ExtractedClip
+from evjax.features.protocol import PIECE, Encoder, Encodings, ExtractedClip
 from evjax.io.storage.cache import Cache, Entry
 from evjax.records import Vocabulary
 
@@ -45,10 +45,12 @@ class SnippetEncoder(Encoder):
         covers = [covering_snippets(start, end, video.duration) for start, end in spans.tolist()]
         if not covers:
             return
-        ((embeddings, rows),) = self._embed([(video, np.concatenate([snippets for snippets, _ in covers]))])
+        embeddings, rows = self._embed_by_piece(video, np.concatenate([snippets for snippets, _ in covers]))
         ends = np.cumsum([len(shares) for _, shares in covers])
         for (_, shares), own in zip(covers, np.split(rows, ends[:-1]), strict=True):
-            parts = np.split(shares.astype(np.float32) @ embeddings[own], self._network.widths[:1])
+            # Windows of a still scene come out equal to the last bit, and so are scored only once.
+            mean = shares.astype(np.float32) @ embeddings[own] if np.ptp(own) else embeddings[own[0]]
+            parts = np.split(mean, self._network.widths[:1])
             yield {
                 name: (part / (np.linalg.norm(part) or 1))[None]
                 for name, part in zip((VIDEO, CLASS_TOKEN), parts, strict=True)
@@ -62,6 +64,17 @@ class SnippetEncoder(Encoder):
     def _entry(self, video: ExtractedClip) -> Entry:
         frames = video.entries[self._name].key
         return self._cache.entry("embeddings", frames, self._network.fingerprint, self._precision, _VERSION)
+
+    def _embed_by_piece(self, video: ExtractedClip, snippets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Embeddings, and the row of each snippet. They are cached by piece, for jobs that read only some pieces."""
+        pieces = video.pieces or [video]
+        owners = np.minimum(snippets[:, 0] // PIECE, len(pieces) - 1).astype(int)
+        tables, rows = list[np.ndarray](), np.empty(len(snippets), int)
+        for number in np.unique(owners):
+            ((embeddings, own),) = self._embed([(pieces[number], snippets[owners == number] - number * PIECE)])
+            rows[owners == number] = own + sum(map(len, tables))
+            tables.append(embeddings)
+        return np.concatenate(tables), rows
 
     def _embed(self, requests: Sequence[tuple[ExtractedClip, np.ndarray]]) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each video and its snippets: all its cached embeddings, once they include those, and each one's row."""

@@ -1,5 +1,6 @@
 """Zip files of named arrays and one JSON header. They hold no code, and every member has a checksum."""
 
+import io
 import json
 import math
 import zipfile
@@ -45,10 +46,11 @@ class ArchiveWriter:
 class Archive(Mapping[str, np.ndarray]):
     """Reads each array when it is asked for."""
 
-    def __init__(self, path: Path) -> None:
-        self._zip = zipfile.ZipFile(path)
+    def __init__(self, source: Path | bytes) -> None:
+        self._zip = zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source)
+        size = len(source) if isinstance(source, bytes) else source.stat().st_size
         stated = sum(member.file_size for member in self._zip.infolist())
-        if stated > max(_SMALL, MAX_EXPANSION * path.stat().st_size):
+        if stated > max(_SMALL, MAX_EXPANSION * size):
             self._zip.close()
             raise Oversized(
                 f"it would unpack to {stated / 1e9:,.1f} GB, past the limit of {MAX_EXPANSION} times its own size"

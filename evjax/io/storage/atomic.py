@@ -15,12 +15,16 @@ from evjax.errors import UserError
 PARTIAL = ".evjax-*.partial"  # A file that is being written, or was when its process was killed.
 
 
+class Unwritable(UserError):
+    """A place that is full, read-only or otherwise closed to us."""
+
+
 @contextlib.contextmanager
 def blamed_on(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UserError(f"{path}: cannot be written: {error.strerror or error}") from None
+        raise Unwritable(f"{path}: cannot be written: {error.strerror or error}") from None
 
 
 def _identity(path: Path) -> int | None:
@@ -122,4 +126,4 @@ def check_writable(path: Path) -> None:
         if not folder.is_dir():
             raise UserError(f"{path}: cannot be written: {folder} is not a folder")
         if not os.access(folder, os.W_OK):
-            raise UserError(f"{path}: cannot be written: no permission for {folder}")
+            raise Unwritable(f"{path}: cannot be written: no permission for {folder}")

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import io
 import itertools
 import json
 import os
@@ -16,10 +17,11 @@ import numpy as np
 
 from evjax.errors import UserError
 from evjax.io.storage.archive import DAMAGE, Archive, ArchiveWriter
-from evjax.io.storage.atomic import PARTIAL, blamed_on, replacing
+from evjax.io.storage.atomic import PARTIAL, Unwritable, blamed_on, replacing
 
 COMPILED = "compiled"  # JAX's own entries.
 KINDS = (
+    "durations",
     "descriptors",
     "embeddings",
     "vocabularies",
@@ -59,16 +61,29 @@ class Entry:
     """One result's place in the cache. A damaged entry counts as absent, and is written again."""
 
     path: Path
+    memory: io.BytesIO | None = None  # Takes the file's place, where the cache cannot be written.
 
     @property
     def key(self) -> str:
         """Whatever is computed from this entry takes this as an ingredient of its own key."""
         return self.path.stem
 
+    def in_memory(self) -> "Entry":
+        """An empty entry of the same key, which is never on disk."""
+        return Entry(self.path, io.BytesIO())
+
+    def _open(self) -> Archive:
+        if self.memory is not None:
+            return Archive(self.memory.getvalue())
+        archive = Archive(self.path)
+        with contextlib.suppress(OSError):
+            os.utime(self.path)  # The entries that go first are those that were used longest ago.
+        return archive
+
     def header(self) -> dict[str, Any] | None:
         """The header, if the whole entry is there and sound."""
         try:
-            with Archive(self.path) as archive:
+            with self._open() as archive:
                 archive.verify()
                 return archive.header()
         except DAMAGE:
@@ -78,13 +93,17 @@ class Entry:
     def reading(self) -> Iterator[Archive]:
         """For an entry that was sound a moment ago."""
         try:
-            with Archive(self.path) as archive:
+            with self._open() as archive:
                 yield archive
         except DAMAGE:
             raise UserError(f"{self.path}: this part of the cache went away during the run; run it again") from None
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[ArchiveWriter]:
+        if self.memory is not None:
+            with ArchiveWriter(self.memory) as writer:
+                yield writer
+            return
         with blamed_on(self.path):  # The cache's own folder may be one that others can read.
             self.path.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(self.path, durable=False) as file, ArchiveWriter(file) as writer:
@@ -97,14 +116,14 @@ class Entry:
 
     def load(self) -> dict[str, np.ndarray] | None:
         """The stored arrays, or None if they are absent or damaged."""
-        with contextlib.suppress(*DAMAGE), Archive(self.path) as archive:
+        with contextlib.suppress(*DAMAGE), self._open() as archive:
             return {name: archive[name] for name in archive.header()["names"]}
         return None
 
     def store(self, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Replaces the entry with these arrays, and returns them."""
+        """Replaces the entry with these arrays, if the cache has room, and returns them."""
         arrays = {name: np.asarray(array) for name, array in given.items()}
-        with self.writing() as writer:
+        with contextlib.suppress(Unwritable), self.writing() as writer:
             writer.add(arrays)
             writer.add_header({"names": list(arrays)})
         return arrays
@@ -112,12 +131,16 @@ class Entry:
     def stream(self, compute: Callable[[], Iterable[Mapping[str, np.ndarray]]]) -> Iterator[dict[str, np.ndarray]]:
         """As `arrays`, for a sequence that need not fit in memory."""
         if not (header := self.header()):
-            with self.writing() as writer:
-                header = {"count": 0, "names": []}
-                for arrays in compute():
-                    writer.add({f"{header['count']}/{name}": array for name, array in arrays.items()})
-                    header = {"count": header["count"] + 1, "names": list(arrays)}
-                writer.add_header(header)
+            try:
+                with self.writing() as writer:
+                    header = {"count": 0, "names": []}
+                    for arrays in compute():
+                        writer.add({f"{header['count']}/{name}": array for name, array in arrays.items()})
+                        header = {"count": header["count"] + 1, "names": list(arrays)}
+                    writer.add_header(header)
+            except Unwritable:
+                yield from map(dict, compute())
+                return
         with self.reading() as archive:
             for number in range(header["count"]):
                 yield {name: archive[f"{number}/{name}"] for name in header["names"]}

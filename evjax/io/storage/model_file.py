@@ -95,7 +95,8 @@ def _migrate(header: dict[str, Any]) -> None:
     if header["version"] < 2:  # Such a model learned from videos with their bars.
         header["settings"]["crop_bars"] = False
     if header["version"] < 3:  # It kept skipped videos among its warnings, and concepts' arrays among its details.
-        header["settings"]["crop_borders"] = header["settings"]["motion"]["robust"] = False
+        settings = header["settings"]
+        settings["crop_borders"] = settings["split_long"] = settings["motion"]["robust"] = False
         lines = [line for line in header["warnings"] if line.startswith("skipped ")]
         header["skipped"] = [line.removeprefix("skipped ").split(": ", 1) for line in lines]
         header["warnings"] = [line for line in header["warnings"] if not line.startswith("skipped ")]

@@ -1,5 +1,5 @@
 """Videos, read as a player shows them."""
 
-from evjax.io.video.reader import VideoInfo, VideoReader, View, blamed_on_video, probe, write_video
+from evjax.io.video.reader import VideoInfo, VideoReader, View, blamed_on_video, probe, seekable_duration, write_video
 
-__all__ = ["VideoInfo", "VideoReader", "View", "blamed_on_video", "probe", "write_video"]
+__all__ = ["VideoInfo", "VideoReader", "View", "blamed_on_video", "probe", "seekable_duration", "write_video"]

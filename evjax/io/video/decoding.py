@@ -74,7 +74,7 @@ class Decoder:
 
     def frames(self, start: float, is_wanted: IsWanted | None = None) -> Iterator[TimedFrame]:
         """Frames in display order, from one at or before `start`. Those that are not wanted may be left out."""
-        frames = self._seek(start) if start >= self.picture_start + _SEEK_FROM and self._can_seek() else None
+        frames = self._seek(start) if start >= self.picture_start + _SEEK_FROM and self.can_seek() else None
         if self._can_skip():
             self._is_wanted = is_wanted
         return self._timed(frames or itertools.chain([self.first], self._frames), start)
@@ -153,7 +153,8 @@ class Decoder:
             previous = TimedFrame(frame, time, max(frame.duration or 0, 0) * self._tick or self.usual_length)
             yield TimedFrame(frame, 0.0, time + previous.length) if frame is self.first else previous
 
-    def _can_seek(self) -> bool:
+    def can_seek(self) -> bool:
+        """Whether a late frame can be reached without decoding all before it."""
         # Across splices, only a byte position names a frame, and only MPEG's demuxers can start from any byte.
         is_spliced = self._index is not None and bool(self._index.splices)
         return self._is_stamped and (not is_spliced or self._format in _BYTE_SEEKABLE)

@@ -50,6 +50,9 @@ class FrameFolder:
     def duration(self) -> float:
         return len(self._files) / self._fps
 
+    def can_seek(self) -> bool:
+        return True
+
     def frames(self, start: float, is_wanted: IsWanted | None = None) -> Iterator[TimedFrame]:
         """Frames in order, from one at or before `start`. One that is not wanted repeats the one before, unread."""
         number = opening = min(math.floor(start * self._fps), len(self._files) - 1)

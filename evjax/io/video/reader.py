@@ -62,6 +62,12 @@ def probe(path: str | Path, fps: float | None = None) -> VideoInfo:
         return VideoInfo(display.width, display.height, source.duration())
 
 
+def seekable_duration(path: Path, fps: float | None = None) -> float:
+    """As `probe(...).duration`, but 0 for a video that can only be read from its start."""
+    with blamed_on_video(path), open_source(path, fps) as source:
+        return source.duration() if source.can_seek() else 0.0
+
+
 def _check_fps(fps: float | None) -> None:
     if fps is not None and not 0 < fps < math.inf:
         raise ValueError(f"expected a positive frame rate, got {fps}")

@@ -1,7 +1,6 @@
 """Runs tasks in worker processes, ahead of whoever uses the results. A crash or a hang there costs one task."""
 
 import faulthandler
-import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, Future
@@ -25,6 +24,7 @@ _AHEAD = 128  # Tasks for each worker. Only small notes wait in memory; descript
 class Task(Generic[T]):
     path: Path  # The file to blame.
     work: Callable[[], T]
+    weight: int = 1  # More for one whose result is large.
 
 
 def _run(work: Callable[[], T], patience: float) -> T | UnreadableVideo:
@@ -68,9 +68,15 @@ def _is_lost(future: Future) -> bool:
     return isinstance(future.exception(), BrokenExecutor)
 
 
-def run_tasks(tasks: Iterable[Task[T] | Future[T]], workers: int) -> Generator[T | UnreadableVideo]:
-    """The result of each task, in order. A finished future may stand in for one."""
+def run_tasks(
+    tasks: Iterable[Task[T] | Future[T]], workers: int, ahead: int = _AHEAD
+) -> Generator[T | UnreadableVideo]:
+    """The result of each task, in order. A finished future may stand in for one.
+
+    The tasks that are started before their results are wanted weigh up to `ahead` for each worker.
+    """
     pool, alone = _Pool(workers), _Pool(1)
+    remaining, pending, load = iter(tasks), deque[list](), 0
 
     def try_alone(task: Task) -> Future:
         if not _is_lost(future := alone.submit(task)):
@@ -88,14 +94,20 @@ def run_tasks(tasks: Iterable[Task[T] | Future[T]], workers: int) -> Generator[T
         for place in lost[workers:]:
             place[1] = pool.submit(place[0])
 
-    started = ([task, pool.submit(task) if isinstance(task, Task) else task] for task in tasks)
+    def start_more() -> None:
+        nonlocal load
+        while load < ahead * workers and (task := next(remaining, None)) is not None:
+            pending.append([task, pool.submit(task) if isinstance(task, Task) else task])
+            load += getattr(task, "weight", 1)
+
     try:
-        pending: deque[list] = deque(itertools.islice(started, _AHEAD * workers))
+        start_more()
         while pending:
             while _is_lost(pending[0][1]):
                 mend()
-            _, future = pending.popleft()
-            pending.extend(itertools.islice(started, 1))
+            task, future = pending.popleft()
+            load -= getattr(task, "weight", 1)
+            start_more()
             yield future.result()
     finally:
         pool.stop()

@@ -13,7 +13,7 @@ from evjax.errors import UserError
 from evjax.methods.fitting import Method, learns_from_windows
 from evjax.methods.rounds import Study, compare_variants, draw_rounds, label_matrix, numbered, split_target
 from evjax.pipeline.execution.progress import progress
-from evjax.pipeline.execution.runtime import RunOptions, Runtime
+from evjax.pipeline.execution.runtime import RunOptions, Runtime, uses_cache
 from evjax.pipeline.outputs import kinds, tables
 from evjax.pipeline.stages import opening
 from evjax.pipeline.stages.opening import Config, Location, Locations, TrainingSets
@@ -25,6 +25,7 @@ from evjax.report.pages import render
 _MAX_COMPARED = 10_000  # The rounds share the distances between all of them.
 
 
+@uses_cache
 def compare(
     target: Locations,
     source: Locations | None = None,
@@ -82,6 +83,7 @@ def compare(
     return comparison
 
 
+@uses_cache
 def load_study(
     target: Locations, source: Locations | None = None, *, config: Config = "default", **options: Unpack[RunOptions]
 ) -> Study:

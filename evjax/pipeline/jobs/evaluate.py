@@ -8,6 +8,7 @@ from typing import Unpack
 from evjax.errors import UserError, and_more, log, near_match
 from evjax.io.paths import normal_form
 from evjax.methods.metrics import measure
+from evjax.pipeline.execution.runtime import uses_cache
 from evjax.pipeline.outputs import kinds, tables
 from evjax.pipeline.outputs.evaluation_page import Scans, evaluation_page
 from evjax.pipeline.stages.corpus import group_numbers
@@ -26,6 +27,7 @@ from evjax.pipeline.stages.reading import ReadProblems, identify_set, try_openin
 from evjax.records import BACKGROUND, Evaluation, Model, Prediction, Predictions, Segment, VideoSet
 
 
+@uses_cache
 def evaluate(
     model: Model | Location,
     videos: Location,

@@ -5,7 +5,7 @@ from typing import NamedTuple, Unpack
 from evjax.errors import UserError
 from evjax.io.sets import read_set
 from evjax.io.sets.attaching import attach_ready
-from evjax.pipeline.execution.runtime import RunOptions, Runtime
+from evjax.pipeline.execution.runtime import RunOptions, Runtime, uses_cache
 from evjax.pipeline.stages.corpus import encode_corpus
 from evjax.pipeline.stages.opening import Config, Location, TrainingSets, checked_outputs, load_settings
 from evjax.pipeline.stages.reading import ReadProblems, fill_cache
@@ -17,6 +17,7 @@ class Extracted(NamedTuple):
     unreadable: tuple[str, ...]
 
 
+@uses_cache
 def extract(*sets: Location, config: Config = "default", **options: Unpack[RunOptions]) -> Extracted:
     """Extracts the config's features from every video of the sets. The other arguments are those of `train`."""
     settings, runtime, problems = load_settings(config), Runtime.of(**options), ReadProblems()
@@ -28,6 +29,7 @@ def extract(*sets: Location, config: Config = "default", **options: Unpack[RunOp
     return Extracted(sum(1 for _ in problems.readable(outcomes)), problems.lines)
 
 
+@uses_cache
 def encode(videos: Location, *, config: Config = "default", **options: Unpack[RunOptions]) -> Channels:
     """The encodings [volumes, dim] of each whole clip of a set, by channel, under vocabularies fitted on that set."""
     settings, runtime = load_settings(config), Runtime.of(**options)

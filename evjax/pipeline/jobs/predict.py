@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from evjax.errors import UserError
 from evjax.io.sets.tables import rows_bytes
 from evjax.io.storage.atomic import Spool
+from evjax.pipeline.execution.runtime import uses_cache
 from evjax.pipeline.outputs import kinds, tables
 from evjax.pipeline.outputs.galleries import PredictionReport
 from evjax.pipeline.stages.inference import predict_stream
@@ -25,6 +26,7 @@ def predict(model: Model | Location, *sets: Location, **options: Any) -> Predict
     return Predictions.of(list(predict_each(model, *sets, **options)), timelines=bool(options.get("timeline")))
 
 
+@uses_cache
 def predict_each(
     model: Model | Location,
     *sets: Location,

@@ -5,6 +5,7 @@ from typing import NamedTuple, Unpack
 
 from evjax.errors import UnreadableVideo, UserError
 from evjax.pipeline.execution.progress import progress
+from evjax.pipeline.execution.runtime import uses_cache
 from evjax.pipeline.outputs import kinds, tables
 from evjax.pipeline.outputs.previews import Shot, filmstrips
 from evjax.pipeline.stages.opening import Location, ModelOptions, open_model_job, within
@@ -22,6 +23,7 @@ class SearchResults(NamedTuple):
     unreadable: tuple[str, ...]
 
 
+@uses_cache
 def search(
     model: Model | Location,
     query: Location,

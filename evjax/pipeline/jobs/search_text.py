@@ -6,7 +6,7 @@ from typing import NamedTuple, Unpack
 from evjax.errors import UserError
 from evjax.io.sets import read_set
 from evjax.methods.text_ranking import rank_by_text
-from evjax.pipeline.execution.runtime import RunOptions, Runtime
+from evjax.pipeline.execution.runtime import RunOptions, Runtime, uses_cache
 from evjax.pipeline.outputs import kinds, tables
 from evjax.pipeline.outputs.previews import Shot, filmstrips
 from evjax.pipeline.stages.opening import Config, Location, checked_outputs, load_settings, within
@@ -32,6 +32,7 @@ class TextSearchResults(NamedTuple):
     unreadable: tuple[str, ...]
 
 
+@uses_cache
 def search_text(
     text: str,
     videos: Location,

@@ -3,6 +3,7 @@
 from typing import Unpack
 
 from evjax.errors import UserError
+from evjax.pipeline.execution.runtime import uses_cache
 from evjax.pipeline.outputs import kinds, tables
 from evjax.pipeline.stages.opening import Location, ModelOptions, open_model_job
 from evjax.pipeline.stages.reading import ReadProblems, identify_set
@@ -10,6 +11,7 @@ from evjax.pipeline.stages.retrieval import MAX_CANDIDATES, most_worth_labelling
 from evjax.records import Model, Suggestion
 
 
+@uses_cache
 def suggest(
     model: Model | Location,
     videos: Location,

@@ -6,7 +6,7 @@ from typing import Unpack
 from evjax.config.effects import check_inputs_used
 from evjax.errors import NothingFound, UserError, log
 from evjax.io.storage.model_file import MODEL, save
-from evjax.pipeline.execution.runtime import RunOptions, Runtime
+from evjax.pipeline.execution.runtime import RunOptions, Runtime, uses_cache
 from evjax.pipeline.stages import opening
 from evjax.pipeline.stages.concepts.annotation import read_concepts
 from evjax.pipeline.stages.opening import Config, Location, Locations
@@ -14,6 +14,7 @@ from evjax.pipeline.stages.training import learn_model
 from evjax.records import Model
 
 
+@uses_cache
 def train(
     target: Locations | None = None,
     source: Locations | None = None,

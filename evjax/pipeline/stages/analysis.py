@@ -55,6 +55,11 @@ class VideoAnalyzer:
             else iter([self.encodings(video)])
         )
 
+    def has_window_scores(self, video: ExtractedClip) -> bool:
+        """Whether `window_scores` would find them in the cache, and so need no descriptors."""
+        windowing = self._model.windowing
+        return bool(windowing and self._window_classifier.entry(video, windowing.spans(video.duration)).header())
+
     def window_scores(self, video: ExtractedClip) -> tuple[np.ndarray, np.ndarray]:
         """The spans of a clip's windows in the file's time, and their scores [windows, events + 1]."""
         assert self._model.windowing

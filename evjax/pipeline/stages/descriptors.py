@@ -6,6 +6,7 @@ Workers import this module, so it must not import JAX.
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import cv2
 
@@ -16,6 +17,7 @@ from evjax.features.choosing import video_features
 from evjax.features.motion.cuboids import MotionExtractor
 from evjax.features.protocol import ExtractedClip
 from evjax.io.storage.archive import ArchiveWriter
+from evjax.io.storage.atomic import Unwritable
 from evjax.io.video import VideoReader, blamed_on_video
 from evjax.pipeline.stages.identity import IdentifiedClip
 from evjax.records import Descriptors
@@ -88,10 +90,18 @@ def _extracted(
 
 
 def extract_descriptors(video: IdentifiedClip, settings: Settings, threads: int = 1) -> ExtractedClip:
-    """Extracts the features that the cache lacks."""
+    """Extracts the features that the cache lacks. If they cannot be written there, the result holds them itself."""
     cv2.setNumThreads(1)  # The frames are small, and every core has a worker of its own.
     if found := cached(video):  # Another run, or a copy of the clip, came first.
         return found
+    try:
+        return _extract_missing(video, settings, threads)
+    except Unwritable:
+        entries = {name: entry if entry.header() else entry.in_memory() for name, entry in video.entries.items()}
+        return _extract_missing(replace(video, entries=entries), settings, threads)
+
+
+def _extract_missing(video: IdentifiedClip, settings: Settings, threads: int) -> ExtractedClip:
     features, clip = {feature.name: feature for feature in video_features(settings)}, video.clip
     missing = {entry: features[name].extractor() for name, entry in video.entries.items() if not entry.header()}
     reader = VideoReader(
@@ -109,4 +119,4 @@ def extract_descriptors(video: IdentifiedClip, settings: Settings, threads: int 
             recorders[index].add(descriptors)
         for recorder in recorders:
             recorder.close(reader)
-    return ExtractedClip(clip, video.content, video.entries, reader.duration, reader.warning)
+    return ExtractedClip(clip, video.content, video.entries, reader.duration, reader.warning, is_fresh=True)

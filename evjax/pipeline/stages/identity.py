@@ -4,7 +4,7 @@ Workers import this module, so it must not import JAX.
 """
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,12 +62,23 @@ def _content(path: Path, fps: float | None) -> str:
     return digest(list(map(file_digest, pictures)), float(fps or FRAME_RATE))
 
 
+def descriptor_entries(settings: Settings, cache: Cache) -> Callable[[Clip, str], dict[str, Entry]]:
+    """A function from a clip and its content to the place of each feature's descriptors."""
+    keys = {feature.name: key for feature in video_features(settings) if (key := feature.descriptor_key())}
+    cropping = settings.crop_bars, settings.crop_bars and settings.crop_borders
+
+    def entries(clip: Clip, content: str) -> dict[str, Entry]:
+        footage = content, clip.start, clip.end, cropping, READER_KEY
+        return {name: cache.entry("descriptors", *footage, key) for name, key in keys.items()}
+
+    return entries
+
+
 def identify_each(
     clips: Iterable[Clip | IdentifiedClip], settings: Settings, cache: Cache
 ) -> Iterator[IdentifiedClip | UnreadableVideo]:
     """Reads each file once, however many spans come from it."""
-    keys = {feature.name: key for feature in video_features(settings) if (key := feature.descriptor_key())}
-    cropping = settings.crop_bars, settings.crop_bars and settings.crop_borders
+    entries_of = descriptor_entries(settings, cache)
     read = functools.lru_cache(4096)(lambda path, fps: (_stamp(path), _content(path, fps)))
 
     def identify(clip: Clip) -> IdentifiedClip | UnreadableVideo:
@@ -79,9 +90,7 @@ def identify_each(
             return error
         except OSError as error:
             return UnreadableVideo(clip.path, (error.strerror or str(error)).lower())
-        footage = content, clip.start, clip.end, cropping, READER_KEY
-        entries = {name: cache.entry("descriptors", *footage, key) for name, key in keys.items()}
-        return IdentifiedClip(clip, content, entries, stamp)
+        return IdentifiedClip(clip, content, entries_of(clip, content), stamp)
 
     return (clip if isinstance(clip, IdentifiedClip) else identify(clip) for clip in clips)
 

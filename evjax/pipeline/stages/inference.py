@@ -12,6 +12,7 @@ import numpy as np
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
 from evjax.features.protocol import Encodings, ExtractedClip
+from evjax.io.storage.eviction import discard, size_limit, size_of
 from evjax.io.storage.model_file import load, save
 from evjax.methods.scoring import likeliest
 from evjax.pipeline.execution.cluster import map_on_cluster
@@ -21,7 +22,7 @@ from evjax.pipeline.stages.analysis import VideoAnalyzer
 from evjax.pipeline.stages.encodings import is_empty
 from evjax.pipeline.stages.identity import IdentifiedClip, clip_of
 from evjax.pipeline.stages.opening import ModelJob
-from evjax.pipeline.stages.reading import Outcome, ReadProblems, extract_all
+from evjax.pipeline.stages.reading import MOST_SHARED_OUT, Outcome, ReadProblems, extract_all, read_pieces_on_cluster
 from evjax.pipeline.stages.scoring import BATCH, BatchClassifier
 from evjax.records import BACKGROUND, Clip, Model, Prediction, Segment
 
@@ -39,6 +40,8 @@ def predict_stream(
     """Yields a prediction for each clip, in order, in memory that does not grow with their number."""
     with contextlib.ExitStack() as stack:
         model: Model | Path = job.model
+        if job.runtime.cluster and count <= MOST_SHARED_OUT:
+            read_pieces_on_cluster(clips := list(clips), job.settings, job.runtime)
         if job.runtime.cluster:  # A model can be large, so workers fetch it once, from the cache that they share.
             save(job.model, model := stack.enter_context(job.runtime.cache.scratch()))
         predict = functools.partial(_predict_batch, model, job.settings, timelines)
@@ -92,8 +95,17 @@ def _predict_batch(
             else None
         )
 
+    room = size_limit() / 2
+
+    def keep_little(video: ExtractedClip, is_scored: bool) -> None:
+        """A long video's cached scores take the place of its descriptors. Short clips may fill half of the cache."""
+        nonlocal room
+        fresh = [entry for each in video.pieces or [video] if each.is_fresh for entry in each.entries.values()]
+        if (is_scored and video.pieces) or (room := room - sum(map(size_of, fresh))) < 0:
+            discard(runtime.cache, fresh)
+
     listed, ahead = itertools.tee(clips)
-    with extract_all(ahead, count, settings, runtime) as outcomes:
+    with extract_all(ahead, count, settings, runtime, analyzer.has_window_scores) as outcomes:
         # Each video is encoded as it arrives, while the workers decode the next ones.
         for batch in _batches((outcome, encoded(outcome)) for outcome in analyzer.prepared(outcomes)):
             short = [encodings for _, encodings in batch if encodings]
@@ -103,6 +115,7 @@ def _predict_batch(
                 clip = replace(clip_of(next(listed)), features={})
                 if isinstance(outcome, ExtractedClip):
                     found = short_clip(clip, outcome, next(rows)) if encodings else long_video(clip, outcome)
+                    keep_little(outcome, is_scored=not encodings)
                     yield (
                         found._replace(warning=outcome.warning, content=outcome.content, duration=outcome.duration),
                         None,

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,7 +11,7 @@ from typing import TypeVar
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo, UserError, log
 from evjax.features.choosing import video_features
-from evjax.features.protocol import ExtractedClip
+from evjax.features.protocol import PIECE, ExtractedClip
 from evjax.io.video import VideoInfo, probe
 from evjax.pipeline.execution.cluster import map_on_cluster
 from evjax.pipeline.execution.progress import progress
@@ -19,10 +19,13 @@ from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.execution.workers import Task, finished, run_tasks
 from evjax.pipeline.stages.descriptors import cached, extract_descriptors
 from evjax.pipeline.stages.identity import IdentifiedClip, clip_of, identify_each
+from evjax.pipeline.stages.pieces import Outcome, Plan, join_pieces, plan_reading, read_before
 from evjax.records import Clip, SkippedVideo, VideoSet
 
 T = TypeVar("T")
-Outcome = ExtractedClip | UnreadableVideo
+
+MOST_SHARED_OUT = 256  # Videos. More than these keep a cluster busy as they are.
+_PIECE_WEIGHT = 16  # Of a long video's piece, beside a short clip, in how far the workers may run ahead.
 
 
 @dataclass
@@ -85,39 +88,83 @@ def try_opening(videos: Sequence[IdentifiedClip], runtime: Runtime, problems: Re
 
 
 def extract_all(
-    clips: Iterable[Clip | IdentifiedClip], count: int, settings: Settings, runtime: Runtime
+    clips: Iterable[Clip | IdentifiedClip],
+    count: int,
+    settings: Settings,
+    runtime: Runtime,
+    is_done: Callable[[ExtractedClip], bool] = lambda _: False,
 ) -> contextlib.closing[Generator[Outcome]]:
-    """An outcome for each clip, in order. Workers start only if the cache lacks something, and end with the block."""
-    return contextlib.closing(_outcomes(identify_each(clips, settings, runtime.cache), count, settings, runtime))
+    """An outcome for each clip, in order. Workers start only if the cache lacks something, and end with the block.
+
+    A long clip is not read again if `is_done` says that all which is wanted of it is cached.
+    """
+    videos = identify_each(clips, settings, runtime.cache)
+    return contextlib.closing(_outcomes(videos, count, settings, runtime, is_done))
 
 
 def _outcomes(
-    clips: Iterable[IdentifiedClip | UnreadableVideo], count: int, settings: Settings, runtime: Runtime
+    videos: Iterable[IdentifiedClip | UnreadableVideo],
+    count: int,
+    settings: Settings,
+    runtime: Runtime,
+    is_done: Callable[[ExtractedClip], bool],
+) -> Generator[Outcome]:
+    def shortened(plan: Plan) -> tuple[Plan, Sequence[IdentifiedClip | Outcome]]:
+        """The plan, and what has to be read for it."""
+        if not plan.pieces or isinstance(plan.video, UnreadableVideo):
+            return plan, [plan.video]
+        if (known := read_before(plan.video, runtime.cache)) and is_done(known):
+            return Plan(plan.video), [known]
+        return plan, plan.pieces
+
+    with contextlib.closing(plan_reading(videos, settings, runtime.cache)) as plans:
+        given, ahead = itertools.tee(map(shortened, plans))
+        first = list(itertools.islice(ahead, runtime.workers))  # Enough to tell whether any core will be spare.
+        count += sum(len(parts) - 1 for _, parts in first)
+        wanted = (part for _, parts in itertools.chain(first, ahead) for part in parts)
+        with contextlib.closing(_extract_each(wanted, count, settings, runtime)) as outcomes:
+            for (video, pieces), _ in given:
+                if pieces and isinstance(video, IdentifiedClip):
+                    read = progress(itertools.islice(outcomes, len(pieces)), len(pieces), f"Reading {video.clip.name}")
+                    yield join_pieces(video, list(read), runtime.cache)
+                else:
+                    yield next(outcomes)
+
+
+def _extract_each(
+    videos: Iterable[IdentifiedClip | Outcome], count: int, settings: Settings, runtime: Runtime
 ) -> Generator[Outcome]:
     # With cores to spare, each feature gets a worker of its own; decoding again costs less than waiting.
     shares = len(settings.features) if count * len(settings.features) <= runtime.workers else 1
     workers = max(min(runtime.workers, count * shares), 1)
 
-    def tasks(video: IdentifiedClip | UnreadableVideo) -> Sequence[Task[ExtractedClip] | Future]:
-        if known := video if isinstance(video, UnreadableVideo) else cached(video):
+    def tasks(video: IdentifiedClip | Outcome) -> Sequence[Task[ExtractedClip] | Future]:
+        if known := cached(video) if isinstance(video, IdentifiedClip) else video:
             return [finished(known)] * shares
         assert isinstance(video, IdentifiedClip)
-        entries = list(video.entries.items())
+        entries, clip = list(video.entries.items()), video.clip
         parts = [replace(video, entries=dict(entries[share % len(entries) :: shares])) for share in range(shares)]
-        threads = runtime.workers // workers
-        return [Task(video.clip.path, partial(extract_descriptors, part, settings, threads)) for part in parts]
+        threads, weight = runtime.workers // workers, _PIECE_WEIGHT if (clip.end or 0) - clip.start > PIECE else 1
+        return [Task(clip.path, partial(extract_descriptors, part, settings, threads), weight) for part in parts]
 
-    given, ahead = itertools.tee(clips)
-    with contextlib.closing(run_tasks(itertools.chain.from_iterable(map(tasks, ahead)), workers)) as outcomes:
-        for video in given:
-            outcome = max(itertools.islice(outcomes, shares), key=lambda each: isinstance(each, UnreadableVideo))
-            if isinstance(outcome, ExtractedClip) and isinstance(video, IdentifiedClip):
-                outcome = replace(outcome, clip=video.clip, entries=video.entries)
+    has_warned = False
+    with contextlib.closing(run_tasks(itertools.chain.from_iterable(map(tasks, videos)), workers)) as outcomes:
+        while parts := list(itertools.islice(outcomes, shares)):
+            outcome = max(parts, key=lambda each: isinstance(each, UnreadableVideo))
+            if isinstance(outcome, ExtractedClip):
+                entries = {name: entry for part in parts for name, entry in part.entries.items()}  # type: ignore[union-attr]
+                outcome = replace(outcome, entries=entries)
+                if not has_warned and any(entry.memory for entry in entries.values()):
+                    log.warning(
+                        "%s: the cache is full or read-only, so features are held in memory", runtime.cache.folder
+                    )
+                    has_warned = True
             yield outcome
 
 
 def fill_cache(clips: Sequence[Clip | IdentifiedClip], settings: Settings, runtime: Runtime) -> Iterator[Outcome]:
     """Does all the work on each clip that needs no vocabulary, on the cluster if there is one."""
+    read_pieces_on_cluster(clips, settings, runtime)
     outcomes = map_on_cluster(partial(_prefetch, settings), clips, len(clips), runtime, clip_of)
     with contextlib.closing(outcomes):
         yield from progress(outcomes, len(clips), "Reading videos")
@@ -128,6 +175,23 @@ def read_on_cluster(clips: Sequence[Clip | IdentifiedClip], settings: Settings, 
     if runtime.cluster and clips and clip_of(clips[0]).has_video:
         for _ in fill_cache(clips, settings, runtime):
             pass
+
+
+def read_pieces_on_cluster(clips: Sequence[Clip | IdentifiedClip], settings: Settings, runtime: Runtime) -> None:
+    """Shares out the pieces of a few long videos, which would otherwise keep only a few of a cluster's workers busy."""
+    if not runtime.cluster or len(clips) > MOST_SHARED_OUT or not (clips and clip_of(clips[0]).has_video):
+        return
+    plans = plan_reading(identify_each(clips, settings, runtime.cache), settings, runtime.cache)
+    if pieces := [piece for plan in plans for piece in plan.pieces]:
+        with contextlib.closing(
+            map_on_cluster(partial(_read, settings), pieces, len(pieces), runtime, clip_of)
+        ) as read:
+            list(progress(read, len(pieces), "Reading long videos"))
+
+
+def _read(settings: Settings, clips: Iterable[IdentifiedClip], count: int, runtime: Runtime) -> Generator[Outcome]:
+    with extract_all(clips, count, settings, runtime) as outcomes:
+        yield from outcomes
 
 
 def _prefetch(

@@ -1,14 +1,14 @@
 """Applies a model's classifiers to encodings, and to the windows of a video."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from evjax.config.settings import Settings
 from evjax.features.protocol import Encodings, ExtractedClip
-from evjax.io.storage.cache import Cache, digest
+from evjax.io.storage.cache import Cache, Entry, digest
 from evjax.methods.scoring import decision_values
 from evjax.pipeline.stages.distances import SupportDistances, distance_key
 from evjax.pipeline.stages.encodings import ClipEncoder, by_channel, is_empty, linear_outputs
@@ -55,14 +55,23 @@ class WindowClassifier:
         """The outputs [windows, outputs], and whether each window is empty: no feature found anything in it."""
 
         def compute() -> dict[str, np.ndarray]:
-            empty = []
+            empty, rows = list[bool](), list[int]()
 
-            def noted(encodings: Encodings) -> Encodings:
-                empty.append(is_empty(encodings))
-                return encodings
+            def distinct(windows: Iterable[Encodings]) -> Iterator[Encodings]:
+                """A window in which nothing has changed takes the outputs of the one before it."""
+                last: Encodings = {}
+                for encodings in windows:
+                    is_new = not last or not all(map(np.array_equal, encodings.values(), last.values()))
+                    empty.append(is_empty(encodings) if is_new else empty[-1])
+                    rows.append(rows[-1] + is_new if rows else 0)
+                    if is_new:
+                        yield (last := encodings)
 
-            scores = self._classify(map(noted, self._encoder.windows(video, spans)))
-            return {"scores": scores, "empty": np.array(empty)}
+            scores = self._classify(distinct(self._encoder.windows(video, spans)))
+            return {"scores": scores[rows], "empty": np.array(empty)}
 
-        found = self._cache.entry("windows", self._encoder.key(video), spans, self._key).arrays(compute)
+        found = self.entry(video, spans).arrays(compute)
         return found["scores"], found["empty"]
+
+    def entry(self, video: ExtractedClip, spans: np.ndarray) -> Entry:
+        return self._cache.entry("windows", self._encoder.key(video), spans, self._key)

@@ -1,0 +1,116 @@
+"""Cuts a long clip into pieces that workers read apart, and joins what they return.
+
+The cuts depend on the clip alone, so the result is the same with any number of workers. Each piece is an ordinary span.
+"""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from evjax.config.settings import Settings
+from evjax.errors import UnreadableVideo
+from evjax.features.protocol import PIECE, PIECE_OVERLAP, ExtractedClip
+from evjax.io.storage.cache import Cache, Entry
+from evjax.io.video import seekable_duration
+from evjax.pipeline.execution.workers import Task, finished, run_tasks
+from evjax.pipeline.stages.identity import READER_KEY, IdentifiedClip, descriptor_entries
+
+_SURELY_QUICK = 1 << 20  # Bytes in a file that is not worth opening just to learn its length.
+_SHORTEST_SPLIT = 1.5 * PIECE  # The last piece takes in a remainder of up to half a piece.
+
+Outcome = ExtractedClip | UnreadableVideo
+
+
+class Plan(NamedTuple):
+    """How a clip is read."""
+
+    video: IdentifiedClip | UnreadableVideo
+    pieces: Sequence[IdentifiedClip] = ()  # Empty if it is read whole.
+
+
+def plan_reading(
+    videos: Iterable[IdentifiedClip | UnreadableVideo], settings: Settings, cache: Cache
+) -> Generator[Plan]:
+    """A plan for each clip, in order. One that cannot be opened is to be read whole, and says then what is wrong."""
+    entries_of = descriptor_entries(settings, cache)
+
+    def duration_entry(video: IdentifiedClip) -> Entry:
+        return cache.entry("durations", video.content, READER_KEY)
+
+    def task(video: IdentifiedClip | UnreadableVideo) -> Task[float] | Future:
+        if not (settings.split_long and isinstance(video, IdentifiedClip) and _may_be_long(video)):
+            return finished(0.0)
+        if known := duration_entry(video).load():
+            return finished(float(known["seconds"]))
+        return Task(video.clip.path, partial(_measure, video, duration_entry(video)))
+
+    given, ahead = itertools.tee(videos)
+    with contextlib.closing(run_tasks(map(task, ahead), workers=1, ahead=2)) as durations:
+        for video, duration in zip(given, durations, strict=True):
+            if isinstance(video, UnreadableVideo) or isinstance(duration, UnreadableVideo):
+                yield Plan(video)
+                continue
+            spans = _piece_spans(video.clip.start, video.clip.end, duration)
+            clips = [replace(video.clip, start=start, end=end) for start, end in spans]
+            yield Plan(video, [replace(video, clip=clip, entries=entries_of(clip, video.content)) for clip in clips])
+
+
+def _may_be_long(video: IdentifiedClip) -> bool:
+    return video.stamp[0] >= _SURELY_QUICK and (video.clip.end or math.inf) - video.clip.start >= _SHORTEST_SPLIT
+
+
+def _measure(video: IdentifiedClip, entry: Entry) -> float:
+    return float(entry.store({"seconds": np.array(seekable_duration(video.clip.path, video.clip.fps))})["seconds"])
+
+
+def _piece_spans(start: float, end: float | None, duration: float) -> list[tuple[float, float | None]]:
+    """The spans of a clip's pieces, or none if it is short. The last ends as the clip does.
+
+    >>> _piece_spans(0.0, None, 310.0), _piece_spans(0.0, None, 170.0)
+    ([(0.0, 122.0), (120.0, 242.0), (240.0, None)], [])
+    """
+    if (seconds := min(end or math.inf, duration) - start) < _SHORTEST_SPLIT:
+        return []
+    *starts, last = (start + PIECE * number for number in range(math.floor(seconds / PIECE + 0.5)))
+    return [*((each, each + PIECE + PIECE_OVERLAP) for each in starts), (last, end)]
+
+
+def _joined_entries(video: IdentifiedClip, cache: Cache) -> dict[str, Entry]:
+    """These hold no descriptors. Their keys stand for those of the pieces, in whatever is computed from them."""
+    return {name: cache.entry("descriptors", entry.key, PIECE, PIECE_OVERLAP) for name, entry in video.entries.items()}
+
+
+def _summary_entry(video: IdentifiedClip, cache: Cache) -> Entry:
+    return cache.entry("durations", [entry.key for entry in _joined_entries(video, cache).values()])
+
+
+def join_pieces(video: IdentifiedClip, outcomes: Sequence[Outcome], cache: Cache) -> Outcome:
+    """The whole clip. A file that was cut short ends with the first piece that does not reach its own end."""
+    pieces: list[ExtractedClip] = []
+    for outcome in outcomes:
+        if isinstance(outcome, UnreadableVideo):
+            return outcome
+        pieces.append(outcome)
+        if outcome.duration < PIECE + PIECE_OVERLAP - 1e-3:
+            break
+    duration = PIECE * (len(pieces) - 1) + pieces[-1].duration
+    # Damage may recur all through a video. The first and the last mention say where it begins, and how it ends.
+    warnings = list(dict.fromkeys(piece.warning for piece in pieces if piece.warning))
+    warning = "; ".join(dict.fromkeys(warnings[:1] + warnings[-1:]))
+    _summary_entry(video, cache).arrays(lambda: {"duration": np.array(duration), "warning": np.array(warning)})
+    return ExtractedClip(video.clip, video.content, _joined_entries(video, cache), duration, warning or None, pieces)
+
+
+def read_before(video: IdentifiedClip, cache: Cache) -> ExtractedClip | None:
+    """A long clip as an earlier run found it. It has no descriptors, and serves only to find what was made of them."""
+    if (summary := _summary_entry(video, cache).load()) is None:
+        return None
+    entries, warning = _joined_entries(video, cache), str(summary["warning"])
+    return ExtractedClip(video.clip, video.content, entries, float(summary["duration"]), warning or None)
