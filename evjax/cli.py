@@ -17,6 +17,7 @@ from evjax.errors import UserError
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
+    from evjax.records import MomentMetrics
 Arguments = argparse.Namespace
 
 _JOINED = {"metavar": "SET", "nargs": "+", "action": "extend"}
@@ -45,6 +46,10 @@ def _runtime(args: Arguments) -> dict[str, Any]:
     return {"cache": args.cache, "workers": args.workers, "cluster": args.cluster}
 
 
+def _moment_counts(moments: "MomentMetrics") -> str:
+    return f"found {moments.found:,} of {moments.spans:,}, with {moments.false_alarms:,} false alarms"
+
+
 def _demo(args: Arguments) -> int:
     options = {"config": _config(args), **_runtime(args)}
     result = evjax.demo(args.out, **options)
@@ -52,6 +57,9 @@ def _demo(args: Arguments) -> int:
     print(f"MAP from your labels alone: {result.target_only.map:.1%}")
     print(f"MAP adapted from the source: {result.adapted.map:.1%}")
     print(f"Report: {result.report}")
+    if result.moments:
+        print(f"In a long video: {_moment_counts(result.moments)}.")
+        print(f"Its timeline: {Path(args.out, 'moments', 'report.html')}  Its clips: {Path(args.out, 'clips')}")
     return 0
 
 
@@ -84,12 +92,14 @@ def _train(args: Arguments) -> int:
 
 
 def _predict(args: Arguments) -> int:
+    names = {"out": "Predictions", "timeline": "Timeline", "report": "Report"}
+    names |= {"clips": "Clips", "subtitles": "Subtitles", "sort": "Links"}
+    if not (outputs := {name: place for name in names if (place := getattr(args, name))}):
+        raise UserError("say what to write: --out CSV, or any other output (see evjax predict --help)")
     options = {**_model_changes(args), **_runtime(args)}
-    predictions = evjax.predict_each(
-        args.model, *args.sets, out=args.out, timeline=args.timeline or False, report=args.report, **options
-    )
-    read = Counter(not prediction.unreadable for prediction in predictions)
-    print(f"Scored {read[True]:,} of {read.total():,} videos. Predictions: {args.out}")
+    read = Counter(not each.unreadable for each in evjax.predict_each(args.model, *args.sets, **outputs, **options))
+    places = "  ".join(f"{names[name]}: {place}" for name, place in outputs.items())
+    print(f"Scored {read[True]:,} of {read.total():,} videos. {places}")
     return 1 if read[False] else 0
 
 
@@ -100,8 +110,7 @@ def _evaluate(args: Arguments) -> int:
     interval = "" if evaluation.map_interval is None else " ({:.1%} to {:.1%})".format(*evaluation.map_interval)
     print(f"MAP {evaluation.map:.1%}{interval}, accuracy {evaluation.accuracy:.1%} on {count:,} videos")
     if moments := evaluation.moments:
-        counts = f"found {moments.found:,} of {moments.spans:,}, with {moments.false_alarms:,} false alarms"
-        print(f"Moments: {counts}; AP {moments.ap:.1%}, F1 {moments.f1:.1%}")
+        print(f"Moments: {_moment_counts(moments)}; AP {moments.ap:.1%}, F1 {moments.f1:.1%}")
     print(f"Report: {Path(args.out, 'report.html')}")
     return 0
 
@@ -233,10 +242,12 @@ def _parser() -> _Parser:
     add = command(_predict, "Score videos for every event.")
     add("model", metavar="MODEL")
     add("sets", nargs="+", metavar="SET")
-    add("--out", required=True, metavar="CSV", help="one row for each video: path, label and the scores")
+    add("--out", metavar="CSV", help="one row for each video: path, label and the scores")
     add("--timeline", metavar="CSV", help="what happens when: path, start, end, label and score")
     add("--report", metavar="HTML", help="a page of the surest and the least sure videos of each label")
-
+    add("--clips", metavar="DIR", help="each found moment as a video with its sound, in a folder for each event")
+    add("--subtitles", metavar="DIR", help="a subtitle file for each video, with a caption at each moment")
+    add("--sort", metavar="DIR", help="links to the videos, in a folder for each label; no original is moved")
     add = command(_evaluate, "Measure a model on labelled videos.")
     add("model", metavar="MODEL")
     add("set", metavar="SET")

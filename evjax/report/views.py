@@ -39,6 +39,16 @@ class Shelf(NamedTuple):
     timelines: Sequence[Timeline] = ()
 
 
+class Tally(NamedTuple):
+    """How often one event was found."""
+
+    event: str
+    unit: str  # What is counted: `video` or `moment`.
+    true: int
+    found: int
+    false_alarms: int
+
+
 class Weights(NamedTuple):
     title: str
     rows: Sequence[str]  # Events, or one name for them all.

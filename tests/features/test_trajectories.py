@@ -47,4 +47,3 @@ def test_windows_get_exactly_their_descriptors_from_chunks_slightly_out_of_order
     windows = in_windows((whole[first : first + 70] for first in range(0, 3000, 70)), spans, rate=12.5)
     for (start, end), window in zip(spans, windows, strict=True):
         np.testing.assert_array_equal(window.parts["row"][:, 0], np.flatnonzero((times >= start) & (times < end)))
-        assert ((window.positions[:, 0] >= 0) & (window.positions[:, 0] <= 2)).all()

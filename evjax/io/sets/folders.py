@@ -75,7 +75,7 @@ def _add_files(contents: FolderContents, root: Path, parts: Parts) -> list[str]:
 
 
 def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _LITTER
+    return name.startswith(".") or name.lower() in _LITTER or name.lower().endswith(".srt")
 
 
 def check_names_events(name: str, contents: FolderContents) -> None:

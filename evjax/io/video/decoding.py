@@ -72,6 +72,11 @@ class Decoder:
         end = (packet_index(self.path).end if end is None else end) - self._zero
         return self.promised_end if self.promised_end and self.promised_end > end + SLACK else end
 
+    def player_time(self, stamp: float, position: int | None = None) -> float:
+        """The time of a packet of any stream, from its timestamp in seconds and its byte position."""
+        shift = self._index.shift_at(position) if self._index and position is not None else 0
+        return stamp + shift * self._tick - self._zero
+
     def frames(self, start: float, is_wanted: IsWanted | None = None) -> Iterator[TimedFrame]:
         """Frames in display order, from one at or before `start`. Those that are not wanted may be left out."""
         frames = self._seek(start) if start >= self.picture_start + _SEEK_FROM and self.can_seek() else None

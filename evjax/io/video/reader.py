@@ -1,10 +1,8 @@
-"""Reads videos as a player shows them, at a fixed rate and size, and writes simple ones."""
+"""Reads videos as a player shows them, at a fixed rate and size."""
 
 import contextlib
-import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from fractions import Fraction
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -245,25 +243,3 @@ def _jumps(source: Source, start: float, end: float) -> str | None:
     time, length = max(jumps, key=lambda jump: jump[1])
     which = "a gap in its timestamps" if len(jumps) == 1 else f"{len(jumps)} gaps in its timestamps, the longest"
     return f"{which}: they jump by {length:.1f} s at {time:.1f} s, where it plays straight on"
-
-
-def write_video(path: str | Path, frames: Iterable[np.ndarray], rate: float) -> None:
-    """Writes uint8 [H, W, 3] RGB frames as an H.264 MP4. The same frames give the same bytes."""
-    frames = iter(frames)
-    first = next(frames, None)
-    if first is None:
-        raise ValueError("a video needs at least one frame")
-    height, width = first.shape[:2]
-    with av.open(str(Path(path).absolute()), "w", format="mp4") as container:
-        options = {"preset": "veryfast", "crf": "20"}
-        stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        assert isinstance(stream, av.VideoStream)
-        codec = stream.codec_context
-        codec.width, codec.height = width, height
-        codec.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"  # Halved chroma needs even sides.
-        codec.thread_count = 1  # x264's output depends on its number of threads.
-        for picture in itertools.chain([first], frames):
-            if picture.shape != (height, width, 3):
-                raise ValueError(f"expected frames of shape {(height, width, 3)}, got {picture.shape}")
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
-        container.mux(stream.encode(None))

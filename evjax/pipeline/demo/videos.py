@@ -15,12 +15,15 @@ from evjax.io.storage.outputs import OutputKind, Outputs, check_output, table_ki
 from evjax.io.video import probe, write_video
 from evjax.pipeline.execution.progress import progress
 from evjax.pipeline.stages.opening import within
+from evjax.records import BACKGROUND
 
 EVENTS = ("jumping jacks", "squats", "waving", "cheering", "marching", "kicking")
 _WIDTH, _HEIGHT, _MARGIN = 160, 120, 12
 _RATE, _FRAMES = 12.5, 24
 _WRONG_SOURCE_LABELS = 0.1
 _PARTS = {"source": 18, "target": 3, "test": 10}  # Videos of each event.
+LONG_VIDEO = "videos/long.mp4"
+_SCENES, _EVERY = 60, 10  # In the long video; every tenth shows an event, and in the rest the figure stands about.
 
 
 class _Pose(NamedTuple):
@@ -34,6 +37,8 @@ class _Pose(NamedTuple):
 
 def _pose(event: str, phase: float, vigour: float) -> _Pose:
     swing, out = vigour * np.sin(phase), vigour * (1 - np.cos(phase)) / 2
+    if event == BACKGROUND:
+        return _Pose((0.25 + 0.05 * swing,) * 2, (0.1 + 0.1 * swing,) * 2)
     if event == "jumping jacks":
         arms, legs = (0.25 + 2.3 * out,) * 2, (0.05 + 0.4 * out,) * 2
         return _Pose(arms, arms, legs, legs)
@@ -132,9 +137,26 @@ def write_sets(folder: Path, seed: int) -> list[Path]:
     return [folder / name for name in kinds]
 
 
+def write_long_video(folder: Path, seed: int) -> tuple[Path, Path]:
+    """Writes a video in which each event happens once, and returns it and the list of their spans."""
+    video, truth, seconds = folder / LONG_VIDEO, folder / "moments.csv", _FRAMES / _RATE
+    scenes = dict(zip(range(_EVERY // 2, _SCENES, _EVERY), EVENTS, strict=True))
+    rows = [[LONG_VIDEO, event, round(at * seconds, 2), round((at + 1) * seconds, 2)] for at, event in scenes.items()]
+    written = [list(map(str, row)) for row in rows]
+    kind = table_kind("a list of the demo", "path,label,start,end", lambda row: list(row.values()) in written)
+    spans = Outputs.at(truth, kind)
+    check_output(video, OutputKind("a video of the demo", _is_generated))
+    rng = np.random.default_rng([seed, 1])
+    frames = (frame for at in range(_SCENES) for frame in _frames(scenes.get(at, BACKGROUND), rng, street=True))
+    with replacing(video, durable=False) as file:
+        write_video(file.name, frames, _RATE)
+    spans.write(table_bytes(["path", "label", "start", "end"], rows))
+    return video, truth
+
+
 def _is_generated(path: Path) -> bool:
-    """No camera gives this size and length."""
+    """No camera gives this size and these lengths."""
     with contextlib.suppress(UnreadableVideo):
         width, height, duration = probe(path)
-        return (width, height) == (_WIDTH, _HEIGHT) and abs((duration or 0) - _FRAMES / _RATE) < 1e-3
+        return (width, height) == (_WIDTH, _HEIGHT) and round(duration * _RATE, 2) in (_FRAMES, _SCENES * _FRAMES)
     return False

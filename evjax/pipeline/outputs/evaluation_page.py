@@ -1,5 +1,6 @@
 """Gathers what the report of `evaluate` shows."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.outputs.galleries import filmed_timelines, labelled_shelves
 from evjax.records import Evaluation, Model, MomentMetrics, Prediction, Predictions, Segment
 from evjax.report.pages import render
-from evjax.report.views import Timeline, Weights
+from evjax.report.views import Tally, Timeline, Weights
 
 _CONFUSIONS = 12
 _SCANS, _SCAN_PREVIEWS = 6, 36  # The most files whose moments are drawn beside their true spans, and their previews.
@@ -24,10 +25,26 @@ class Scans(NamedTuple):
     predictions: Sequence[Prediction]
     truth: Mapping[Hashable, Sequence[Segment]]  # By the clip's key.
 
-    def measure(self, predictions: Sequence[Prediction]) -> MomentMetrics:
-        """The figures of some of the files."""
-        found: dict[Hashable, Sequence[Segment]] = {each.clip.key: each.timeline for each in predictions}
-        return measure_moments(found, {key: self.truth[key] for key in found})
+    def measure(self, predictions: Sequence[Prediction], event: str | None = None) -> MomentMetrics:
+        """The figures of some of the files, for one event or for all."""
+
+        def wanted(segments: Sequence[Segment]) -> list[Segment]:
+            return [each for each in segments if event in (None, each.label)]
+
+        found: dict[Hashable, Sequence[Segment]] = {each.clip.key: wanted(each.timeline) for each in predictions}
+        return measure_moments(found, {key: wanted(self.truth[key]) for key in found})
+
+
+def _tallies(predictions: Sequence[Prediction], scans: Scans | None, events: Sequence[str]) -> list[Tally]:
+    """What was found of each event: its moments if their true spans are known, and otherwise its videos."""
+
+    def tally(event: str) -> Tally:
+        if scans and (moments := scans.measure(scans.predictions, event)).spans:
+            return Tally(event, "moment", *moments[:3])
+        pairs = Counter((event in each.clip.labels, each.label == event) for each in predictions)
+        return Tally(event, "video", pairs[True, True] + pairs[True, False], pairs[True, True], pairs[False, True])
+
+    return list(map(tally, events))
 
 
 def _worst_timelines(scans: Scans, runtime: Runtime) -> list[Timeline]:
@@ -111,6 +128,7 @@ def evaluation_page(
         model=model,
         set_name=set_name,
         note=note,
+        tallies=_tallies(predictions, scans, model.events),
         curves=curves,
         shelves=labelled_shelves(predictions, events, model, runtime),
         expected=_expected(model),
