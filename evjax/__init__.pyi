@@ -22,3 +22,4 @@ from .pipeline.jobs.search import search as search
 from .pipeline.jobs.search_text import search_text as search_text
 from .pipeline.jobs.suggest import suggest as suggest
 from .pipeline.jobs.train import train as train
+from .pipeline.labelling.run import label as label

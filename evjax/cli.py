@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from evjax.errors import UserError
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-    from evjax.records import MomentMetrics
+    from evjax.records import Model, MomentMetrics
 Arguments = argparse.Namespace
 
 _JOINED = {"metavar": "SET", "nargs": "+", "action": "extend"}
@@ -80,6 +81,11 @@ def _train(args: Arguments) -> int:
     counts = f"words and {counts}" if args.descriptions and model.videos else counts if model.videos else "words alone"
     skipped = f", and skipped {len(model.skipped):,} unreadable" if model.skipped else ""
     print(f"Learned {', '.join(model.events)} from {counts}{skipped}. Model: {args.out}")
+    _advise(model)
+    return 0
+
+
+def _advise(model: "Model") -> None:
     from evjax.methods import advice
 
     has_network = any("fingerprint" in vocabulary for vocabulary in model.vocabularies.values())
@@ -88,6 +94,22 @@ def _train(args: Arguments) -> int:
         None, [advice.pile_conclusion(model), *advice.quality_lines(model, has_network or not has_videos)]
     ):
         print(line)
+
+
+def _label(args: Arguments) -> int:
+    def announce(address: str) -> None:
+        print(f"Label at {address}\nEach answer goes straight into {args.labels}. Ctrl-C finishes.", flush=True)
+
+    options = {"config": _config(args), "port": args.port, "on_ready": announce, **_runtime(args)}
+    browse = not args.no_browser and sys.stdout.isatty()
+    done = evjax.label(*args.sets, labels=args.labels, out=args.out, source=args.source, browse=browse, **options)
+    print(f"{args.labels} has {done.answers:,} answers.")
+    if done.model:
+        print(f"Learned {', '.join(done.model.events)}. Model: {args.out}")
+        _advise(done.model)
+        print("To cut out what it finds:", shlex.join(["evjax", "predict", args.out, *args.sets, "--clips", "found"]))
+    elif args.out:
+        print("No answer shows an event yet, so there is no model. The same command resumes.")
     return 0
 
 
@@ -228,6 +250,14 @@ def _parser() -> _Parser:
 
     add = command(_demo, "Generate some videos, and run the whole pipeline on them.", learns=True)
     add("--out", default="evjax-demo", metavar="DIR", help="for the videos, model and report; default: %(default)s")
+
+    add = command(_label, "Label moments on a page in your browser, while a model learns from them.", learns=True)
+    add("sets", nargs="+", metavar="SET", help="the unsorted videos")
+    add("--labels", required=True, metavar="CSV", help="the list that gets each answer; its rows so far are kept")
+    add("--out", metavar="MODEL", help="the model file to write, when you finish")
+    add("--source", **_JOINED, help="plentiful, loosely labelled videos from elsewhere")
+    add("--port", type=int, default=0, metavar="N", help="on this machine's loopback address; default: any free one")
+    add("--no-browser", action="store_true", help="only print the page's address")
 
     add = command(_train, "Learn the events from labelled videos, or from words and unlabelled ones.", learns=True)
     add("--target", **_JOINED, help="your own labelled videos, about three for each event")

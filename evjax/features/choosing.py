@@ -2,9 +2,10 @@
 
 import pkgutil
 from collections.abc import Mapping
+from dataclasses import replace
 
 from evjax.config.settings import FEATURES, Settings
-from evjax.errors import UserError
+from evjax.errors import NothingFound, UserError
 from evjax.features.protocol import Feature
 from evjax.features.ready import ReadyFeature
 from evjax.records import Clip, Vocabulary
@@ -34,3 +35,10 @@ def model_features(settings: Settings, vocabularies: Mapping[str, Vocabulary]) -
     vocabulary = vocabularies.get(ReadyFeature.name)
     ready = [ReadyFeature.fitted(vocabulary, settings.ready)] if vocabulary else []
     return [*(each for each in video_features(settings) if each.name in vocabularies), *ready]
+
+
+def without_motion(settings: Settings, error: NothingFound) -> Settings:
+    """The settings for videos in which nothing moves. If it was another feature that found nothing, raises that."""
+    if error.feature != "motion":
+        raise error
+    return replace(settings, features=tuple(each for each in settings.features if each != "motion") or ("appearance",))

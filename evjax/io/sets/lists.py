@@ -24,6 +24,7 @@ class Listed(NamedTuple):
     clip: Clip
     exists: bool
     error: Callable[[str], UserError] = UserError  # Says where it was written.
+    row: int = 0  # Of a list, as a spreadsheet counts.
 
 
 def read_list(table: Path, labels: bool, locator: Locator, most: int) -> Iterator[Listed]:
@@ -44,7 +45,8 @@ def read_list(table: Path, labels: bool, locator: Locator, most: int) -> Iterato
             (path, exists), (start, end) = locator.locate(written), row.span()
             clip = Clip(written, path, start=start, end=end, fps=_frame_rate(row, path))
         group, place = normal_form(row.cells["group"]) or clip.group, row.place if clip.is_span else ""
-        yield Listed(replace(clip, labels=(label,) if label else (), group=group, place=place), exists, row.error)
+        clip = replace(clip, labels=(label,) if label else (), group=group, place=place)
+        yield Listed(clip, exists, row.error, row.number)
     if unanswered and not first_rows:
         raise UserError(f"{table}: its label column is still empty; fill in some of it, and save it")
     if unanswered:

@@ -24,7 +24,7 @@ _NUMBER = re.compile(rf"[+-]?{times.DECIMAL}", re.IGNORECASE)
 # Text that is written behind an apostrophe. Apostrophes before it count too, so that reading can take exactly one off.
 _NEEDS_GUARD = re.compile(r"'*[=+\-@\s]")
 # What programs leave in a cell: a labelling tool's JSON, or a spreadsheet's error.
-_NOT_A_NAME = re.compile(r"""[{\[].*["':,].*[}\]]|\[\]|\{\}|#(?:N/A|[A-Z/0]+[!?])""", re.DOTALL)
+NOT_A_NAME = re.compile(r"""[{\[].*["':,].*[}\]]|\[\]|\{\}|#(?:N/A|[A-Z/0]+[!?])""", re.DOTALL)
 
 BareLine = Callable[[str], Mapping[str, str] | None]  # Reads a line of a list that has no header, if it can.
 
@@ -44,7 +44,7 @@ class Row(NamedTuple):
 
     def name(self, column: str) -> str:
         """A cell that holds the name of one event or concept, or nothing."""
-        if _NOT_A_NAME.fullmatch(text := self.cells[column]):
+        if NOT_A_NAME.fullmatch(text := self.cells[column]):
             raise self.error(f"the {column} {text[:60]!r} is not a name; write one plain name on each row")
         return text
 
@@ -89,7 +89,7 @@ def read_table(
     """
     text = read_text(path, most + 1)
     names = [*required, *optional, *["duration"] * ("start" in optional)]
-    if found := _find_header(text, required, names):
+    if found := find_header(text, required, names):
         return _headed_rows(path, text, required, names, *found)
     first_line = text[:10_000].strip().partition("\n")[0]
     if bare_line is None or bare_line(first_line.strip()) is None:
@@ -109,7 +109,7 @@ def _bare_rows(path: Path, text: str, names: Sequence[str], bare_line: BareLine)
 def _headed_rows(
     path: Path, text: str, required: Sequence[str], names: Sequence[str], delimiter: str, top: int, header: list[str]
 ) -> Iterator[Row]:
-    columns = {name: _columns_named(name, header) for name in names}
+    columns = {name: columns_named(name, header) for name in names}
     for name, indices in columns.items():
         if len(indices) > 1:
             raise _row_error(path, top, f"{len(indices)} columns are called {name!r}; keep one")
@@ -118,7 +118,7 @@ def _headed_rows(
     blank = dict.fromkeys(names, "")
     thousands_mark = "," if delimiter != ";" else "." if re.search(r"\d,\d", text) else ""
     for number, record in itertools.islice(_records(path, text, delimiter), top, None):
-        cells = blank | {name: _unguard(record[at].strip()) for name, at in present.items() if at < len(record)}
+        cells = blank | {name: unguard(record[at].strip()) for name, at in present.items() if at < len(record)}
         if cells == blank or record == header:  # Lists that were joined repeat their header.
             continue
         row = Row(path, number, cells, thousands_mark)
@@ -162,13 +162,13 @@ def _misspelt(title: str, names: Sequence[str]) -> str | None:
     return next(iter(swapped or difflib.get_close_matches(title, names, n=1, cutoff=0.75)), None)
 
 
-def rows_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+def rows_bytes(rows: Iterable[Iterable[object]], delimiter: str = ",", ending: str = "\n") -> bytes:
     """Rows of a CSV. None is an empty cell.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` takes off again.
     """
     text = io.StringIO(newline="")
-    csv.writer(text, lineterminator="\n").writerows(map(_guard, row) for row in rows)
+    csv.writer(text, delimiter=delimiter, lineterminator=ending).writerows(map(_guard, row) for row in rows)
     return text.getvalue().encode(errors="surrogateescape")  # A file's name need not be valid Unicode.
 
 
@@ -181,7 +181,7 @@ def _guard(value: object) -> str:
     return f"'{text}" if _NEEDS_GUARD.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _unguard(text: str) -> str:
+def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _NEEDS_GUARD.match(text) else text
 
 
@@ -235,7 +235,7 @@ def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[
         raise _row_error(path, number + 1, unclosed) from error
 
 
-def _columns_named(name: str, header: Sequence[str]) -> list[int]:
+def columns_named(name: str, header: Sequence[str]) -> list[int]:
     if exact := [index for index, title in enumerate(header) if title.strip().casefold() == name]:
         return exact
     if name in times.TIME_COLUMNS:
@@ -243,14 +243,14 @@ def _columns_named(name: str, header: Sequence[str]) -> list[int]:
     return [index for index, title in enumerate(header) if re.fullmatch(rf"{name} ?\(?s\)?", title.strip().casefold())]
 
 
-def _find_header(text: str, required: Sequence[str], names: Sequence[str]) -> tuple[str, int, list[str]] | None:
+def find_header(text: str, required: Sequence[str], names: Sequence[str]) -> tuple[str, int, list[str]] | None:
     """The delimiter, row number and cells of the early row that names the most columns."""
     best, most = None, 0
     top = text[: csv.field_size_limit()]
     for delimiter in _DELIMITERS:
         for number, record in enumerate(itertools.islice(_reader(top, delimiter), _HEADER_WITHIN), start=1):
-            if all(_columns_named(name, record) for name in required):
-                named = sum(bool(_columns_named(name, record)) for name in names)
+            if all(columns_named(name, record) for name in required):
+                named = sum(bool(columns_named(name, record)) for name in names)
                 if (named, len(record)) > (most, len(best[2]) if best else 0):
                     best, most = (delimiter, number, record), named
     return best

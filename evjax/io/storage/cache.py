@@ -30,6 +30,7 @@ KINDS = (
     "distances",
     "indexes",
     "previews",
+    "labelling",
     "runs",
     COMPILED,
 )

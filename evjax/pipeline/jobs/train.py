@@ -1,10 +1,10 @@
 """Labelled videos, or words and unlabelled videos, to a model."""
 
-from dataclasses import replace
 from typing import Unpack
 
 from evjax.config.effects import check_inputs_used
 from evjax.errors import NothingFound, UserError, log
+from evjax.features.choosing import without_motion
 from evjax.io.storage.model_file import MODEL, save
 from evjax.pipeline.execution.runtime import RunOptions, Runtime, uses_cache
 from evjax.pipeline.stages import opening
@@ -61,10 +61,7 @@ def train(
     try:
         model = learn_model(sets, annotation, settings, runtime)
     except NothingFound as error:
-        if error.feature != "motion":
-            raise
-        others = tuple(each for each in settings.features if each != "motion") or ("appearance",)
-        model = learn_model(sets, annotation, replace(settings, features=others), runtime)
+        model = learn_model(sets, annotation, without_motion(settings, error), runtime)
         log.warning(f"{error.videos}: nothing moves in these videos, so the model learned from how they look")
     if out is not None:
         save(model, out)

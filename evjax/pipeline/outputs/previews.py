@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evjax.io.storage.cache import Entry
+from evjax.io.storage.cache import Cache, Entry
 from evjax.io.video import VideoReader, blamed_on_video
 from evjax.io.video.filmstrips import filmstrip
 from evjax.pipeline.execution.progress import progress
@@ -51,7 +51,13 @@ def shot_around(prediction: Prediction, first: float, last: float) -> Shot:
     return Shot(clip, prediction.content, max(float(start), 0), seconds)
 
 
-def _take(shot: Shot, entry: Entry) -> Filmstrip:
+def _entry(shot: Shot, cache: Cache) -> Entry:
+    return cache.entry("previews", shot[1:], READER_KEY)
+
+
+def take_shot(shot: Shot, cache: Cache) -> Filmstrip:
+    """One filmstrip, made in this process unless it is cached."""
+
     def compute() -> dict[str, np.ndarray]:
         clip, end = shot.clip, shot.start + shot.seconds
         with blamed_on_video(clip.path):
@@ -60,7 +66,7 @@ def _take(shot: Shot, entry: Entry) -> Filmstrip:
             strip = filmstrip(reader, shot.seconds, shot.frames, shot.side)
         return {"jpeg": np.frombuffer(strip.jpeg, np.uint8), "aspect": np.array(strip.aspect)}
 
-    found = entry.arrays(compute)
+    found = _entry(shot, cache).arrays(compute)
     return Filmstrip(found["jpeg"].tobytes(), shot.frames, float(found["aspect"]), shot.seconds)
 
 
@@ -68,9 +74,8 @@ def filmstrips(shots: Sequence[Shot], runtime: Runtime) -> dict[Shot, Filmstrip]
     """A shot that cannot be taken is left out; the report does without it."""
 
     def task(shot: Shot) -> Task[Filmstrip] | Future:
-        entry = runtime.cache.entry("previews", shot[1:], READER_KEY)
-        take = functools.partial(_take, shot, entry)
-        return finished(take()) if entry.header() else Task(shot.clip.path, take)
+        take = functools.partial(take_shot, shot, runtime.cache)
+        return finished(take()) if _entry(shot, runtime.cache).header() else Task(shot.clip.path, take)
 
     wanted = [shot for shot in dict.fromkeys(shots) if shot.clip.has_video]
     taken = progress(run_tasks(map(task, wanted), min(runtime.workers, 1 + len(wanted) // 16)), len(wanted), "Previews")

@@ -36,7 +36,7 @@ from evjax.pipeline.stages.windows import (
 from evjax.records import BACKGROUND, Channels, Windowing
 
 _VOCABULARY_VIDEOS = 200  # Vocabularies are fitted on this many, while the workers go on with the rest.
-_NEAR_COPIES = 30.0  # Seconds within which the windows of an unlabelled video are held out together.
+NEAR_COPIES = 30.0  # Seconds within which the windows of an unlabelled video are held out together.
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Corpus:
         """[rows] int: the same for short clips of one group, and for windows of a long video that are close in time."""
         groups = group_numbers(self.videos)[self.owners]
         starts = self.spans[:, 0] + np.array([each.clip.start for each in self.videos])[self.owners]
-        return numbered(zip(groups.tolist(), (starts // _NEAR_COPIES).tolist(), strict=True))
+        return numbered(zip(groups.tolist(), (starts // NEAR_COPIES).tolist(), strict=True))
 
 
 def group_numbers(videos: Sequence[IdentifiedClip | ExtractedClip]) -> np.ndarray:

@@ -33,6 +33,7 @@ class Plan(NamedTuple):
 
     video: IdentifiedClip | UnreadableVideo
     pieces: Sequence[IdentifiedClip] = ()  # Empty if it is read whole.
+    duration: float = 0.0  # Of the file, if it was measured.
 
 
 def plan_reading(
@@ -59,7 +60,8 @@ def plan_reading(
                 continue
             spans = _piece_spans(video.clip.start, video.clip.end, duration)
             clips = [replace(video.clip, start=start, end=end) for start, end in spans]
-            yield Plan(video, [replace(video, clip=clip, entries=entries_of(clip, video.content)) for clip in clips])
+            pieces = [replace(video, clip=clip, entries=entries_of(clip, video.content)) for clip in clips]
+            yield Plan(video, pieces, duration)
 
 
 def _may_be_long(video: IdentifiedClip) -> bool:

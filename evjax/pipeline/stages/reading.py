@@ -123,7 +123,7 @@ def _outcomes(
         count += sum(len(parts) - 1 for _, parts in first)
         wanted = (part for _, parts in itertools.chain(first, ahead) for part in parts)
         with contextlib.closing(_extract_each(wanted, count, settings, runtime)) as outcomes:
-            for (video, pieces), _ in given:
+            for (video, pieces, _), _parts in given:
                 if pieces and isinstance(video, IdentifiedClip):
                     read = progress(itertools.islice(outcomes, len(pieces)), len(pieces), f"Reading {video.clip.name}")
                     yield join_pieces(video, list(read), runtime.cache)

@@ -20,7 +20,7 @@ MOST_UNLABELLED = 2000  # Rows. Distances grow with the square of this, and more
 MOST_LABELLED = 4000  # Rows from the long labelled videos of one domain.
 _SHORTEST, _LONGEST = 0.9, 8.0  # Seconds in a window. Descriptors themselves last half a second.
 _CONTEXT = 0.5  # Seconds at the edges of a span in which no descriptor is centred.
-_LONG_VIDEO, _USUAL = 12.0, 2.5  # Whole videos past the first length say nothing of the event's, which gets the second.
+LONG_VIDEO, _USUAL = 12.0, 2.5  # Whole videos past the first length say nothing of the event's, which gets the second.
 # Clips that people cut to one event vary in length: up to so many times the median, and so many seconds.
 _TRIMMED_SPREAD, _LONGEST_TRIMMED = 7.0, 24.0
 _MOSTLY = 0.9
@@ -55,7 +55,7 @@ def pile_windowing(unlabelled: Sequence[ExtractedClip], settings: Settings) -> W
 
 def _whole_video_windowing(usual: float, videos: Sequence[ExtractedClip], settings: Settings) -> Windowing:
     """Where most videos are trimmed to one event, the longer ones are too, and cutting them up raises false alarms."""
-    if usual > _LONG_VIDEO:
+    if usual > LONG_VIDEO:
         return _windowing(_USUAL, settings)
     lengths, most = np.array([video.duration for video in videos]), min(_TRIMMED_SPREAD * usual, _LONGEST_TRIMMED)
     if settings.auto.window or np.mean(lengths <= most) < _MOSTLY or np.median(lengths) > 2 * usual:
