@@ -16,6 +16,7 @@ _ROWS, _FEWEST_UNLABELLED = 512, 192  # In a fit. Unlabelled moments fill it up,
 _CANDIDATES = 256  # The most doubtful moments, among which questions are chosen.
 _VARIED_AMONG = 1024
 _ENOUGH_EXAMPLES = 3  # An event with fewer is first looked for, and only then told from what resembles it.
+_RARE = 0.1  # Of the moments.
 _NEARBY = 3.0  # Seconds. A moment this near to one that was asked about would add little.
 
 
@@ -126,6 +127,10 @@ def next_questions(
         rows = np.flatnonzero(is_open)[np.argsort(-doubt[is_open], kind="stable")[:_CANDIDATES]]
         distances = pool.distances[:, rows[:, None], rows].astype(np.float32)
         sources.append(rows[most_informative(distances, doubt[rows], found.classifier, 2 * count)].tolist())
+        # Where events are rare, a false alarm costs more than a doubt, so the surest finds are checked too.
+        alarms = np.flatnonzero(is_open & (found.predicted < found.scores.shape[1]))
+        if len(alarms) < _RARE * is_open.sum():
+            sources.append(alarms[np.argsort(-found.scores[alarms].max(1), kind="stable")].tolist())
     if not sources or any(each is None for each in leads):
         sources.append(varied_sample(pool, is_open, seen))
     # The sources take turns, and the first turn goes round, so that each event gets its share of the answers.

@@ -43,6 +43,8 @@ def estimate_quality(held_out: np.ndarray, shown: np.ndarray, others: np.ndarray
     few_others = (1 + separation**2 / 2) / others.sum(0).clip(1)  # Their median and their spread are estimates too.
     error = np.sqrt((1 - trust) * _EVENTS_DIFFER**2 + 1 / (counts * known).sum() + few_others + _MODEL_ERROR**2)
     ends = (separation[:, None] + _RANGE * error[:, None] * np.array([0, -1, 1])).clip(0)
-    return np.where(
-        known[:, None], binormal_average_precision(ends, shares.clip(_UNKNOWN_SHARE, 0.98)[:, None]), np.nan
-    )
+    quality = binormal_average_precision(ends, shares.clip(_UNKNOWN_SHARE, 0.98)[:, None])
+    # However well n examples are found, some kinds of occurrence may be missing among them: Laplace's rule of
+    # succession gives the expected share that is like them, and a binomial bound the least.
+    n = (counts * known).sum()
+    return np.where(known[:, None], np.minimum(quality, [(n + 1) / (n + 2), 0.1 ** (1 / (n + 1)), 1]), np.nan)

@@ -149,6 +149,7 @@ const nextCards = () => state.questions.filter(card => keyOf(card) !== keyOf(off
 
 function renderEvents() {
   document.querySelector("main").classList.toggle("unnamed", !state.events.length);
+  byId("welcome").hidden = state.answer_count > 0;
   fill(byId("events"), state.events, (event, at) => `${at} ${event.name}`, ({ name }) => {
     const remove = element("button", { onclick: () => send("remove_event", { name }) }, "Remove");
     const title = element("div", {}, element("b", { className: "cut", title: name }, name), remove);
