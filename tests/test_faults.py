@@ -60,12 +60,13 @@ def test_a_full_disk_loses_nothing(train, model_file, sets, tmp_path):
         process = start(*words)
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, size))
         result = finish(process)
-        assert (result.returncode, result.stderr.count("\n")) == (2, 1), result.stderr
+        assert result.returncode == 2, result.stderr
         return result.stderr
 
-    assert "cannot be written" in with_room(20_000, *train)
+    full_cache, full_output = with_room(20_000, *train).splitlines()
+    assert "held in memory" in full_cache
+    assert "model: cannot be written" in full_output
     assert run(*train[:-1], tmp_path / "other").returncode == 0
-    assert "model: cannot be written" in with_room(20_000, *train)
     predict = "predict", model_file, sets.test, *train[-4:-1], tmp_path / "out" / "p.csv"
     assert "p.csv: cannot be written" in with_room(200, *predict)
     assert outputs(tmp_path) == {"model": EARLIER}

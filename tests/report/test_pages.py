@@ -103,3 +103,10 @@ def test_search_finds_the_same_moves_in_another_order_and_says_how(model_file, t
     assert len(previews((tmp_path / "report.html").read_text())) == 4
     with pytest.raises(evjax.UserError, match="must be one video"):
         evjax.search(model_file, tmp_path / "pile", query)
+
+
+def test_the_evaluation_begins_with_what_was_found(pages):
+    opening = re.sub(
+        r"<[^>]*>|\s+", " ", pages["evaluate"].read_text().partition("<h1>")[2].partition("mean average")[0]
+    )
+    assert re.search(r"sink +3 +of 4 videos +0 +of 3 alarms +slide +2 +of 2 videos +1 +of 3 alarms", opening)

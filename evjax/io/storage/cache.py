@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,8 +78,9 @@ class Entry:
         if self.memory is not None:
             return Archive(self.memory.getvalue())
         archive = Archive(self.path)
+        # The entries that go first are those that were used longest ago, and few systems note every access.
         with contextlib.suppress(OSError):
-            os.utime(self.path)  # The entries that go first are those that were used longest ago.
+            os.utime(self.path, ns=(time.time_ns(), self.path.stat().st_mtime_ns))
         return archive
 
     def header(self) -> dict[str, Any] | None:

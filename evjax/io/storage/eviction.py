@@ -65,7 +65,7 @@ def leased(cache: Cache) -> Iterator[None]:
         cache.create()
         lease.parent.mkdir(mode=0o700, exist_ok=True)
         lease.touch()
-        began = lease.stat().st_mtime  # By the clock that stamps the entries, which may be a file server's.
+        began = lease.stat().st_mtime  # By the clock that stamps new entries.
     try:
         yield
     finally:
@@ -77,18 +77,22 @@ def leased(cache: Cache) -> Iterator[None]:
             _trim(cache, limit, began)
 
 
+def _last_use(status: os.stat_result) -> float:
+    return max(status.st_atime, status.st_mtime)
+
+
 def _trim(cache: Cache, limit: float, began: float) -> None:
     files: list[tuple[float, int, Path]] = []
     for _, path in cache.files():
         with contextlib.suppress(OSError):
-            files.append(((status := path.stat()).st_mtime, status.st_size, path))
+            files.append((_last_use(status := path.stat()), status.st_size, path))
     excess, in_use = sum(size for _, size, _ in files) - limit, min(_lease_times(cache), default=math.inf)
     latest = -math.inf
     for used, size, path in sorted(files):
         if excess <= 0 or used >= in_use:
             break
         with contextlib.suppress(OSError):
-            if path.stat().st_mtime == used:  # Otherwise a job that has just begun is using it.
+            if _last_use(path.stat()) == used:  # Otherwise a job that has just begun is using it.
                 path.unlink()
                 excess, latest = excess - size, used
     if latest >= began:
