@@ -4,6 +4,7 @@ import abc
 import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -21,6 +22,8 @@ from evjax.records import Vocabulary
 P = TypeVar("P", bound="Pretrained")
 
 _STREAMS = 2  # Inputs under way at once on a CPU, so that one's products fill the cores that another leaves idle.
+# Is called before each input on a CPU. A thread that works in the background can make it wait for more urgent work.
+GIVE_WAY = ContextVar[Callable[[], object]]("give_way", default=lambda: None)
 
 
 class Pretrained(abc.ABC):
@@ -122,8 +125,14 @@ def run_each(embed: Callable[[Any], jax.Array], inputs: Iterable[Any]) -> list[j
     """Runs a network on each input, keeping all the cores or the accelerator busy."""
     if not tiling.on_cpu():
         return list(map(embed, inputs))
+    give_way = GIVE_WAY.get()
+
+    def run(item: Any) -> jax.Array:
+        give_way()
+        return embed(item).block_until_ready()
+
     with ThreadPoolExecutor(_STREAMS) as streams:
-        return list(streams.map(lambda item: embed(item).block_until_ready(), inputs))
+        return list(streams.map(run, inputs))
 
 
 def run_in_batches(embed: Callable[[Any], jax.Array], inputs: Sequence[Any], size: int) -> np.ndarray:

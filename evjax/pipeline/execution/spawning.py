@@ -118,4 +118,5 @@ def _follow_parent(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":  # Elsewhere a process keeps its parent's number.
+        os.nice(10)  # Whatever the parent does, such as compiling, is what everything else ends up waiting for.
         threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -13,6 +13,7 @@ import numpy as np
 from evjax.config.settings import Settings
 from evjax.errors import NothingFound, UserError, log
 from evjax.features.choosing import video_features, without_motion
+from evjax.features.networks.network import GIVE_WAY
 from evjax.io.sets.editing import Change, LabelList, Span, span_of
 from evjax.io.sets.labels import speller
 from evjax.io.sets.tables import NOT_A_NAME
@@ -221,6 +222,12 @@ class Session:
                     if self._is_closed:
                         return
 
+        def give_way() -> None:
+            """A network fills JAX's queue, and relearning would wait behind it for many seconds."""
+            with self._lock:
+                self._lock.wait_for(lambda: not self._must_learn() or self._is_closed or self.failure, timeout=30)
+
+        GIVE_WAY.set(give_way)
         try:
             take_in(self._settings)
         except NothingFound as error:
@@ -229,11 +236,14 @@ class Session:
         with self._changing():
             self._is_reading = False
 
+    def _must_learn(self) -> bool:
+        return self._read is not None and self._learned_from != self._changes
+
     def _learn(self) -> None:
         learner = None
         while True:
             with self._lock:
-                self._lock.wait_for(lambda: self._is_closed or (self._read and self._learned_from != self._changes))
+                self._lock.wait_for(lambda: self._is_closed or self._must_learn())
                 if self._is_closed:
                     return
                 read, changes = self._read, self._changes
@@ -245,6 +255,7 @@ class Session:
             with self._lock:
                 is_wanted = answers.focus == self._focus
                 self._outlook, self._learned_from = outlook if is_wanted else outlook._replace(questions=()), changes
+                self._lock.notify_all()
 
 
 def _settles(answer: Card, card: Card) -> bool:
