@@ -1,7 +1,7 @@
 """The plain data that passes between layers."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -142,6 +142,28 @@ class Problem:
             self.event_share,
             self.is_described,
             self.channel_features,
+        )
+
+
+@dataclass(frozen=True)
+class LargeProblem:
+    """A problem whose distances are made on demand, as they may not fit in memory. Its fields are as in `Problem`."""
+
+    labels: np.ndarray
+    is_target: np.ndarray
+    groups: np.ndarray
+    name_scores: np.ndarray | None
+    is_somewhere: np.ndarray | None
+    of_labelled: Callable[[np.ndarray], Problem]  # The problem of some labelled rows, and then all the unlabelled.
+    distances_to: Callable[[np.ndarray], Callable[[np.ndarray], np.ndarray]]  # Takes columns, and then rows.
+
+    @classmethod
+    def of(cls, problem: Problem) -> "LargeProblem":
+        labelled, total = len(problem.is_target), problem.distances.shape[1]
+        return cls(
+            *(problem.labels, problem.is_target, problem.groups, problem.name_scores, problem.is_somewhere),
+            lambda rows: problem if len(rows) == labelled else problem.of_rows(np.r_[rows, labelled:total]),
+            lambda columns: lambda rows: problem.distances[:, rows[:, None], columns],
         )
 
 

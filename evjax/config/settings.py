@@ -203,7 +203,9 @@ class Settings:
     split_long: bool = setting(
         True, "Whether a long video is read in pieces of two minutes, so that all cores share it"
     )
-    shard: int = setting(7000, "Most labelled videos that are learned from at once; more are split", least=10)
+    shard: int = setting(
+        7000, "Most labelled videos whose kernel is held whole; past it, auto takes tiles, and others shards", least=10
+    )
     motion: Motion = feature(Motion(), "evjax.features.motion.cuboids:MotionFeature")
     appearance: Appearance = feature(Appearance(), "evjax.features.appearance:AppearanceFeature")
     sift: Sift = feature(Sift(), "evjax.features.papers.sift:SiftFeature")

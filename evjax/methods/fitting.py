@@ -1,7 +1,8 @@
 """Runs the method that the settings choose, on any number of videos."""
 
 import pkgutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from evjax.config.checking import name_of
 from evjax.config.settings import METHODS, Settings
 from evjax.errors import UserError
 from evjax.methods import shards
-from evjax.records import Fit, Problem
+from evjax.records import Fit, LargeProblem, Problem
 
 Method = Callable[[Problem, Settings], Fit]
+Progress = Callable[[Iterable, int, str], Iterable]  # Passes on so many items, and tells the user what they are for.
 
 
 def _function(settings: Settings) -> Method:
@@ -35,22 +37,31 @@ def fit(problem: Problem, settings: Settings) -> Fit:
     return found
 
 
-def fit_in_shards(
-    problem_of: Callable[[np.ndarray], Problem],
-    labels: np.ndarray,
-    is_target: np.ndarray,
+def fit_any_size(
+    problem: LargeProblem,
     settings: Settings,
-    progress: Callable[[Sequence[np.ndarray]], Iterable[np.ndarray]] = iter,
+    on_dense: Callable[[np.ndarray, Problem], None] = lambda rows, problem: None,
+    progress: Progress = lambda items, count, what: items,
 ) -> Fit:
     """As `fit`, but past `settings.shard` labelled videos it averages the classifiers of random shards.
 
-    `problem_of` makes the problem of some of the labelled videos, followed by all the unlabelled ones.
+    A method that has a `fit_large` is first offered the whole problem, which it declines with None. `on_dense` is shown
+    each set of labelled rows that is learned from as a `Problem`.
     """
-    dealt = shards.deal(labels, is_target, settings.shard, settings.seed)
-    if len(dealt) == 1:
-        return fit(problem_of(dealt[0]), settings)
-    fits, videos = [], []
-    for rows in progress(dealt):
-        fits.append(fit(problem := problem_of(rows), settings))
-        videos.append(np.append(rows, len(is_target) + np.arange(problem.distances.shape[1] - len(rows))))
-    return shards.mean_fit(fits, videos)
+    fit_large = getattr(_function(settings), "fit_large", None)
+    if fit_large and (found := fit_large(problem, settings, progress)):
+        return found
+    dealt = shards.deal(problem.labels, problem.is_target, settings.shard, settings.seed)
+    fits, videos, labelled = [], [], len(problem.is_target)
+    for rows in progress(dealt, len(dealt), "Learning from shards") if len(dealt) > 1 else dealt:
+        on_dense(rows, part := problem.of_labelled(rows))
+        fits.append(fit(part, settings))
+        videos.append(np.append(rows, labelled + np.arange(part.distances.shape[1] - len(rows))))
+    if len(fits) == 1:
+        return fits[0]
+    mean = shards.mean_fit(fits, videos)
+    line = (
+        f"{labelled:,} labelled videos and windows are more than {name_of(settings.method)} can learn from at once, so "
+        f"the model is the mean of {len(fits)} shards, which costs accuracy; raise the setting shard if memory allows"
+    )
+    return replace(mean, warnings=(line, *mean.warnings))

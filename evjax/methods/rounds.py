@@ -11,10 +11,10 @@ from evjax.config import to_settings
 from evjax.config.checking import name_of
 from evjax.config.settings import Settings
 from evjax.errors import UserError, and_more, log
-from evjax.methods.fitting import fit_in_shards
+from evjax.methods.fitting import fit_any_size
 from evjax.methods.metrics import average_precisions
 from evjax.methods.scoring import class_scores, decision_values, likeliest
-from evjax.records import BACKGROUND, Clip, Comparison, Fit, Problem, Round
+from evjax.records import BACKGROUND, Clip, Comparison, Fit, LargeProblem, Problem, Round
 
 _ATTEMPTS = 100
 
@@ -112,7 +112,7 @@ def split_target(
 
     def draw() -> Round:
         for attempt in range(_ATTEMPTS):
-            # Videos of different groups fit_source more, but may use up the groups.
+            # Videos of different groups teach more, but may use up the groups.
             chosen = _choose(shown, groups, shots, 1 if attempt < _ATTEMPTS // 2 else shots, rng)
             tested = ~np.isin(groups, groups[chosen])
             short = shown.any(1) & ((shown[:, chosen].sum(1) < shots) | ~shown[:, tested].any(1))
@@ -162,28 +162,26 @@ def run_round(study: Study, split: Round, config: ConfigDict | Settings) -> tupl
     (known, places), (tested, test_places) = study.rows_of(split.labelled), study.rows_of(split.test)
     videos, windows = split.labelled[places], study.windows
 
-    def problem_of(some: np.ndarray) -> Problem:
-        rows = np.append(known[some], tested)
-        return Problem(
-            study.distances[:, rows[:, None], rows],
-            *(study.labels[:, videos[some]], study.is_target[videos[some]], study.groups[videos[some]]),
-            study.name_scores[rows] if study.name_scores is not None and settings.auto.names else None,
-            study.channel_priors,
-            windows.near_copies[tested] if windows else study.groups[split.test],
-            places[some],
-            windows.is_somewhere[known[some]] if windows else None,
-            are_mostly_windows(test_places),
-            channel_features=features_of(study.channels),
-        )
-
-    fit = fit_in_shards(problem_of, study.labels[:, videos], study.is_target[videos], settings)
+    rows = np.append(known, tested)
+    problem = Problem(
+        study.distances[:, rows[:, None], rows],
+        *(study.labels[:, videos], study.is_target[videos], study.groups[videos]),
+        study.name_scores[rows] if study.name_scores is not None and settings.auto.names else None,
+        study.channel_priors,
+        windows.near_copies[tested] if windows else study.groups[split.test],
+        places,
+        windows.is_somewhere[known] if windows else None,
+        are_mostly_windows(test_places),
+        channel_features=features_of(study.channels),
+    )
+    fit = fit_any_size(LargeProblem.of(problem), settings)
     if fit.rejects_source and study.without_source:
         target, rank = np.flatnonzero(study.is_target), study.is_target.cumsum() - 1
         alone = Round(rank[np.intersect1d(split.labelled, target)], rank[split.test])
         return run_round(study.without_source(), alone, settings)
     for line in fit.warnings:
         log.warning("%s: %s", name_of(settings.method), line)
-    outputs = decision_values(fit.classifier, study.distances[:, tested[:, None], np.append(known, tested)])
+    outputs = decision_values(fit.classifier, problem.distances[:, len(known) :])
     if study.name_scores is not None and fit.name_mixing is not None:
         outputs += study.name_scores[tested] @ fit.name_mixing
     scores = class_scores(outputs, fit.classifier.link, len(study.labels), fit.classifier.tail)[:, :-1]

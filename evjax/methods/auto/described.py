@@ -27,7 +27,7 @@ def fit_with_guesses(problem: Problem, options: Auto, fit: Callable[[Problem, Au
     """Calls `fit`, after guessing examples of each described event that is short of labels."""
     if problem.is_described is None or not problem.is_described.any():
         return fit(problem, options)
-    if (lack := _lack_of_labels(problem)).max() < 0.5:
+    if (lack := lack_of_labels(problem)).max() < 0.5:
         plain = fit(problem, options)
         # Two labels an event can show the pile to be closed, and then learn from all of it already.
         if not lack.any() or (np.asarray(plain.details.pile)[0] > 0 and options.pile != "open"):
@@ -75,7 +75,7 @@ def _with_words(fit: Fit, problem: Problem, says: np.ndarray) -> Fit:
     return replace(fit, classifier=classifier, name_mixing=factors * (mixing + added))
 
 
-def _lack_of_labels(problem: Problem) -> np.ndarray:
+def lack_of_labels(problem: Problem) -> np.ndarray:
     """[events]: 1 for a described event with no labelled video, falling to 0 as labels arrive."""
     labelled = len(problem.is_target)
     if problem.is_described is None or problem.name_scores is None or labelled == problem.distances.shape[1]:

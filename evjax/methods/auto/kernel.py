@@ -24,6 +24,7 @@ class MixedKernel(NamedTuple):
     family: np.ndarray  # [channels]
     gamma: np.ndarray  # [channels]
     factors: np.ndarray  # [channels]: of each plain kernel in the mixture.
+    lift: float  # What `kernel` has on its diagonal beyond that mixture.
 
 
 def _is_euclidean(distances: np.ndarray) -> bool:
@@ -117,17 +118,19 @@ class ChannelKernels:
             kernel = np.asarray(ops.kernel_values(pad(distances, 2), family[channel], gamma[channel]))[:videos, :videos]
             factors[channel] /= max(1 - float(kernel.mean()), 1e-3)
             total += factors[channel] * kernel
-        return MixedKernel(_made_definite(total), family, gamma, factors)
+        return MixedKernel(
+            total + (lift := _lift(total)) * np.eye(videos, dtype=np.float32), family, gamma, factors, lift
+        )
 
 
 def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).permutation(rows)[:most])
 
 
-def _made_definite(kernel: np.ndarray) -> np.ndarray:
+def _lift(kernel: np.ndarray) -> float:
     """Matching volumes can give negative eigenvalues. Twice the diagonal that lifts them leaves a safe margin."""
     identity = np.eye(len(kernel), dtype=np.float32)
     for lift in 0.005 * 2.0 ** np.arange(24, dtype=np.float32):
         if np.isfinite(ridge.solve(kernel + lift * identity, identity[:, :1])).all():
             break
-    return kernel + 2 * lift * identity
+    return float(2 * lift)

@@ -15,9 +15,9 @@ _ERROR_RATES = (0.02, 0.1, 0.2, 0.3, 0.4)
 _AUDIT_ROUNDS, _AUDIT_NOISE, _AUDIT_GROUP_NOISE = 4, 0.3, 1.0
 
 
-def class_targets(problem: Problem) -> tuple[np.ndarray, bool]:
+def class_targets(labels: np.ndarray) -> tuple[np.ndarray, bool]:
     """[labelled, classes] of 0 and 1, and whether they exclude each other. If so, `background` is a last class."""
-    y = (problem.labels.T > 0).astype(np.float32)
+    y = (labels.T > 0).astype(np.float32)
     exclusive = bool(y.sum(1).max() <= 1)
     return np.column_stack([y, 1 - y.sum(1)]) if exclusive else y, exclusive
 
@@ -68,9 +68,20 @@ def true_classes(y: np.ndarray, held_out: np.ndarray, groups: np.ndarray) -> np.
     return beliefs
 
 
+def label_probabilities(y: np.ndarray, held_out: np.ndarray, groups: np.ndarray, exclusive: bool) -> np.ndarray:
+    """As `true_classes`. Classes that do not exclude each other are judged one by one."""
+    if exclusive:
+        return true_classes(y, held_out, groups)
+    pairs = (
+        (np.column_stack([has, 1 - has]), np.column_stack([score, -score]))
+        for has, score in zip(y.T, held_out.T, strict=True)
+    )
+    return np.column_stack([true_classes(*pair, groups)[:, 0] for pair in pairs])
+
+
 def label_beliefs(problem: Problem) -> np.ndarray:
     """[labelled, events + 1]: how likely each event, and none, is for each row, in the light of all the others."""
-    y, exclusive = class_targets(problem)
+    y, exclusive = class_targets(problem.labels)
     labelled = problem.of_rows(np.arange(len(y)))
     kernels, names = ChannelKernels(labelled), standard_names(labelled, y, exclusive)[0]
     noisy = with_label_noise(
@@ -79,13 +90,6 @@ def label_beliefs(problem: Problem) -> np.ndarray:
     beliefs = y
     for _ in range(_AUDIT_ROUNDS):
         scores = held_out_scores(noisy, beliefs, names - names.mean(0), problem.groups)[0]
-        if exclusive:
-            beliefs = true_classes(y, scores, problem.groups)
-        else:
-            pairs = (
-                (np.column_stack([has, 1 - has]), np.column_stack([score, -score]))
-                for has, score in zip(y.T, scores.T, strict=True)
-            )
-            beliefs = np.column_stack([true_classes(*pair, problem.groups)[:, 0] for pair in pairs])
+        beliefs = label_probabilities(y, scores, problem.groups, exclusive)
         beliefs[problem.is_target] = y[problem.is_target]
     return beliefs if exclusive else np.column_stack([beliefs, np.prod(1 - beliefs, axis=1)]).astype(np.float32)

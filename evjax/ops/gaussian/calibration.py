@@ -23,6 +23,7 @@ def standard_scores(
     return (scores - centre) / std, centre, std, height
 
 
+@jax.numpy_rank_promotion("allow")  # Per-class values broadcast over the rows.
 def standing_out(
     scores: jax.Array, held_out: jax.Array, shown: jax.Array, is_unlabelled: jax.Array, are_guessed: jax.Array
 ) -> tuple[jax.Array, jax.Array]:

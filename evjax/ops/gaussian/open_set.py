@@ -38,6 +38,7 @@ class OpenSetFit(NamedTuple):
     coverage: jax.Array  # An estimate of the share of unlabelled videos that show an event; too high if that is hard.
     is_thresholded: jax.Array  # Whether an event is whatever stands out from the unlabelled videos.
     tail: jax.Array  # An event's log-odds L, where positive, are best taken as `tail asinh(L / tail)`.
+    noises: jax.Array  # [n]: those that `coef` was solved with.
 
 
 class _Scores(NamedTuple):
@@ -179,4 +180,4 @@ def fit_open_set_gp(
     held_out = jnp.where(is_thresholded, gain * final.held_out + offset, factor * unbiased * classes)
     tail = tail_onset(jnp.where(classes, unbiased, -jnp.inf), shown & is_event, familiarity * ~is_thresholded)
     coverage = jnp.where(has_unlabelled, coverage, jnp.nan)
-    return OpenSetFit(final.coef, gain, offset, held_out, state, coverage, is_thresholded, tail)
+    return OpenSetFit(final.coef, gain, offset, held_out, state, coverage, is_thresholded, tail, regression.noises)

@@ -2,14 +2,18 @@
 
 import atexit
 import contextlib
+import ctypes
 import gc
 import os
+import platform
 import warnings
 from pathlib import Path
 from typing import Any
 
 from evjax.io.storage.cache import COMPILED
 from evjax.pipeline.execution.runtime import Runtime
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # From malloc.h.
 
 
 def configure_process(cache: str | Path | None) -> None:
@@ -22,6 +26,10 @@ def configure_process(cache: str | Path | None) -> None:
     # The imports to come make many objects that live to the end, so sweeping them again and again is wasted time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if platform.libc_ver()[0] == "glibc":
+        # By default it hands large blocks back to the system, and each call of XLA pays for their pages again.
+        for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 256 << 20), (_M_TOP_PAD, 64 << 20)):
+            ctypes.CDLL(None).mallopt(option, size)
     show = warnings.showwarning
 
     def mend_or_show(message: Warning | str, category: type[Warning], filename: str, *more: Any, **named: Any) -> None:

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -12,19 +13,19 @@ from evjax.config.settings import Settings
 from evjax.errors import UserError, log
 from evjax.methods.auto.label_noise import label_beliefs
 from evjax.methods.concepts import recovery
-from evjax.methods.fitting import fit_in_shards, learns_from_windows
+from evjax.methods.fitting import fit_any_size, learns_from_windows
 from evjax.methods.rounds import Study, StudyWindows, are_mostly_windows, features_of, label_matrix
 from evjax.pipeline.execution.progress import progress
 from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.stages.concepts.annotation import Annotation
 from evjax.pipeline.stages.concepts.scores import GIVEN_CHANNEL, ConceptScores, score_concepts
 from evjax.pipeline.stages.corpus import Corpus, encode_corpus, group_numbers
-from evjax.pipeline.stages.distances import all_distances
+from evjax.pipeline.stages.distances import SupportDistances, all_distances
 from evjax.pipeline.stages.encodings import linear_outputs
 from evjax.pipeline.stages.opening import TrainingSets, check_learnable
 from evjax.pipeline.stages.scoring import keep_support
 from evjax.pipeline.stages.windows import event_share
-from evjax.records import CONCEPTS, Channels, Model, Problem, TrainingVideo
+from evjax.records import CONCEPTS, Channels, LargeProblem, Model, Problem, TrainingVideo
 
 
 class _Problems:
@@ -51,11 +52,26 @@ class _Problems:
         self.name_weights = {channel: each for channel, each in text_weights.items() if channel in self.metrics}
         self._name_scores = linear_outputs(self.channels, self.name_weights) if self.name_weights else None
 
+    def whole(self, **fields: Any) -> LargeProblem:
+        """All the rows. Each `Problem` that is made of them gets these fields too."""
+
+        def distances_to(columns: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+            measure = SupportDistances(self._of_rows(columns), self.metrics, self._pyramid)
+            return lambda rows: measure(self._of_rows(rows), quiet=True)
+
+        return LargeProblem(
+            *(self.labels, self.is_target, self._groups, self._name_scores, self._is_somewhere[: len(self.videos)]),
+            lambda rows: dataclasses.replace(self(rows), **fields),
+            distances_to,
+        )
+
+    def _of_rows(self, rows: np.ndarray) -> Channels:
+        return {name: [each[row] for row in rows.tolist()] for name, each in self.channels.items()}
+
     def __call__(self, rows: np.ndarray) -> Problem:
         is_target, unlabelled = self.is_target, np.arange(len(self.videos), len(self._near_copies))
         parts = [part for part in (rows[~is_target[rows]], rows[is_target[rows]], unlabelled) if len(part)]
-        sets = [{name: [each[row] for row in part.tolist()] for name, each in self.channels.items()} for part in parts]
-        distances = all_distances(sets, self.metrics, self._pyramid, self._cache)
+        distances = all_distances(list(map(self._of_rows, parts)), self.metrics, self._pyramid, self._cache)
         names = None if self._name_scores is None else self._name_scores[np.concatenate(parts)]
         return Problem(
             distances,
@@ -114,16 +130,13 @@ def learn_model(sets: TrainingSets, annotation: Annotation | None, settings: Set
     beliefs = np.zeros((len(problems.videos), len(words) + 1), np.float32) if sets.source else None
     is_described = np.array([event in described for event in sets.events])
 
-    def audited_problem(rows: np.ndarray) -> Problem:
-        problem = dataclasses.replace(problems(rows), event_share=share, is_described=is_described)
+    def audit(rows: np.ndarray, problem: Problem) -> None:
         if beliefs is not None:
             beliefs[rows] = label_beliefs(problem)
-        return problem
 
-    def shown(shards: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-        return progress(shards, len(shards), "Learning from shards")  # type: ignore[return-value]
-
-    fit = fit_in_shards(audited_problem, problems.labels, problems.is_target, settings, shown)
+    fit = fit_any_size(problems.whole(event_share=share, is_described=is_described), settings, audit, progress)
+    if beliefs is not None and fit.details.label_beliefs is not None:
+        beliefs = fit.details.label_beliefs
     if beliefs is not None:  # A long video's label is borne out if any of its windows bears it out.
         beliefs = np.maximum.reduceat(beliefs, np.flatnonzero(np.diff(problems.videos, prepend=-1)))
     warnings = [*(concepts.warnings if concepts else ()), *fit.warnings]
