@@ -14,6 +14,7 @@ _dot = partial(jnp.matmul, precision="highest")
 _RELAXATION = 1.5
 _DUAL_SLACK = 100.0  # The dual residual is divided by this. It falls slowly, long after the objective has settled.
 _IMBALANCE = 3.0  # The penalty moves when one residual is this many times the other.
+_SLENDER = 8  # The ratio of a matrix's sides from which a few more products are quicker than its SVD.
 
 # A large matrix starts with cheap steps that follow only its leading singular vectors, for as long as those are enough.
 _LEAST_TO_SKETCH = 2**17  # Entries. Smaller matrices are solved in less time than these steps take to compile.
@@ -224,6 +225,19 @@ def _shrinkage_factors(squares: jax.Array, threshold: jax.Array) -> tuple[jax.Ar
 
 
 def _shrink_by_svd(matrix: jax.Array, threshold: jax.Array, _: None) -> _Shrunk:
-    left, values, right = jnp.linalg.svd(matrix, full_matrices=False)
-    # Taking away the small part loses fewer digits than rebuilding the large one.
-    return _Shrunk(matrix - _dot(left * jnp.minimum(values, threshold)[None], right), jnp.zeros((), matrix.dtype))
+    """Accurate to rounding. Taking away the small part loses fewer digits than rebuilding the large one."""
+    is_tall, no_noise = len(matrix) >= matrix.shape[1], jnp.zeros((), matrix.dtype)
+    if max(matrix.shape) < _SLENDER * min(matrix.shape):
+        left, values, right = jnp.linalg.svd(matrix, full_matrices=False)
+        return _Shrunk(matrix - _dot(left * jnp.minimum(values, threshold)[None], right), no_noise)
+    # The Gram matrix's eigenvectors make the columns nearly orthogonal. At unit length those have a well-conditioned
+    # Gram matrix of their own, whose root is a small matrix with the same singular values.
+    tall = matrix if is_tall else matrix.T
+    turn = jnp.linalg.eigh(_dot(tall.T, tall)).eigenvectors
+    turned = _dot(tall, turn)
+    gram = _dot(turned.T, turned)
+    lengths = jnp.sqrt(jnp.maximum(gram.diagonal(), 1e-30))
+    squares, vectors = jnp.linalg.eigh(gram / lengths[None] / lengths[:, None])
+    _left, values, right = jnp.linalg.svd(jnp.sqrt(squares.clip(0))[:, None] * vectors.T * lengths[None])
+    small = _dot(turned, _dot(right.T * (threshold / jnp.maximum(values, threshold))[None], _dot(right, turn.T)))
+    return _Shrunk(matrix - (small if is_tall else small.T), no_noise)

@@ -21,6 +21,9 @@ from evjax.ops.tiling import on_cpu
 
 _LEAST_CURVATURE = 1e-12  # Along a flat or concave direction, a step runs to the nearest bound.
 _ROUND_STEPS = 32
+# A slow problem zigzags, and steps that overshoot the best point along their pair then need fewer turns.
+# That begins after so many steps, and doubles once there has been a step for each variable.
+_EXACT_STEPS, _OVERSHOOT = 128, 0.15
 _CPU_BATCH = 8  # Few enough problems for their variables to stay in cache. An accelerator takes them all.
 
 
@@ -60,7 +63,8 @@ def solve(
         duals, steps, unfinished = state
         _, chosen = lax.top_k(unfinished.astype(jnp.float32), batch)
         allowed = jnp.where(unfinished, max_steps - steps, 0)
-        inputs = jax.tree.map(lambda field: take_unchecked(field, chosen), (which, diagonals, duals, allowed))
+        reach = 1 + _OVERSHOOT * (steps >= _EXACT_STEPS) * (1 + (steps >= kernels.shape[1]))
+        inputs = jax.tree.map(lambda field: take_unchecked(field, chosen), (which, diagonals, duals, allowed, reach))
         after, taken = take_steps(*inputs)
         duals = duals._replace(
             coef=duals.coef.at[chosen].set(after.coef), residual=duals.residual.at[chosen].set(after.residual)
@@ -73,7 +77,13 @@ def solve(
 
 
 def _take_steps(
-    kernels: jax.Array, tol: jax.Array, which: jax.Array, diagonal: jax.Array, duals: Duals, allowed: jax.Array
+    kernels: jax.Array,
+    tol: jax.Array,
+    which: jax.Array,
+    diagonal: jax.Array,
+    duals: Duals,
+    allowed: jax.Array,
+    reach: jax.Array,
 ) -> tuple[Duals, jax.Array]:
     """One round of one problem, whose kernel is `kernels[which]`.
 
@@ -94,7 +104,7 @@ def _take_steps(
         pair = jax.tree.map(lambda field: take_unchecked(field, ij), duals._replace(coef=coef, residual=residual))
         curvature = _positive_curvature(take_unchecked(diagonal, ij).sum() - 2 * take_unchecked(row, j))
         slope = pair.residual[0] - pair.residual[1]
-        moved, length = _move(pair, jnp.where((slope > tol) & (taken < allowed), slope / curvature, 0))
+        moved, length = _move(pair, jnp.where((slope > tol) & (taken < allowed), reach * slope / curvature, 0))
         coef = coef.at[ij].set(moved, mode="promise_in_bounds", wrap_negative_indices=False)
         return coef, residual - length * (row - _row(kernels, which, j)), taken + (length > 0)
 

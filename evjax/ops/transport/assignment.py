@@ -2,8 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +11,12 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from evjax.ops import tiling
+from evjax.ops.transport.augmenting import best_columns
 
 Solver = Literal["batched", "ott"]
 
 _LARGEST_BY_SUBSETS = 8  # The recursion has R 2^(R-1) steps, and each one is compiled.
-_COSTS_IN_A_BATCH = 2**24
+_COSTS_IN_A_BATCH, _COLUMNS_IN_A_CPU_BATCH = 2**24, 2**11
 _TIE = 16  # Units in the last place of the largest matched cost. Closer matchings count as tied.
 
 
@@ -34,7 +34,7 @@ def assignment_cost(cost: ArrayLike, *, solver: Solver = "batched") -> jax.Array
     Args:
         cost: `[..., R, R]`, of any sign. `inf` forbids a pair.
         solver: `"batched"` solves problems up to R = 8 side by side, by dynamic programming over subsets of columns,
-            and hands larger ones to OTT's Hungarian algorithm. `"ott"` hands it all of them.
+            and larger ones by shortest augmenting paths. `"ott"` hands them all to OTT's Hungarian algorithm.
 
     Returns:
         `[...]`. `inf` where every matching has a forbidden pair, and NaN where any cost is NaN or `-inf`. Costs
@@ -45,8 +45,10 @@ def assignment_cost(cost: ArrayLike, *, solver: Solver = "batched") -> jax.Array
     """
     problems = _as_problems(cost)
     check_solver(solver)
-    solve = _solve_by_subsets if solver == "batched" and problems.shape[-1] <= _LARGEST_BY_SUBSETS else _solve_with_ott
-    return solve(problems).reshape(jnp.shape(cost)[:-2])
+    by_subsets = solver == "batched" and problems.shape[-1] <= _LARGEST_BY_SUBSETS
+    return (_solve_by_subsets(problems) if by_subsets else _solve_by_paths(problems, solver)).reshape(
+        jnp.shape(cost)[:-2]
+    )
 
 
 @jax.jit
@@ -67,7 +69,7 @@ def assignment(cost: ArrayLike) -> Assignment:
     (3.0, [1, 0, 2], [0, 1, 2])
     """
     cost = jnp.asarray(cost)
-    value, permutation = _map_problems(_hungarian_preferring_identity, _as_problems(cost))
+    value, permutation = _hungarian_preferring_identity(_as_problems(cost))
     return Assignment(value.reshape(cost.shape[:-2]), permutation.reshape(cost.shape[:-1]))
 
 
@@ -125,7 +127,7 @@ def _subsets_in_layers(cost: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 # Differentiating the unrolled recursion compiles far too slowly; the derivative needs only the best matching.
-_solve_by_subsets.defjvp(lambda primals, tangents: jax.jvp(_solve_with_ott, primals, tangents))
+_solve_by_subsets.defjvp(lambda primals, tangents: jax.jvp(_solve_by_paths, primals, tangents))
 
 
 def _minimum_ignoring_nan(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -133,43 +135,52 @@ def _minimum_ignoring_nan(a: jax.Array, b: jax.Array) -> jax.Array:
     return lax.select(lax.lt(a, b), a, b)
 
 
-def _solve_with_ott(cost: jax.Array) -> jax.Array:
+def _solve_by_paths(cost: jax.Array, solver: Solver = "batched") -> jax.Array:
     """[problems, R, R] -> [problems]."""
-    return _map_problems(lambda cost: _mean_cost(cost, _hungarian(cost)), cost)
+    return _mean_cost(cost, _hungarian(cost, solver))
 
 
-def _map_problems(solve: Callable[[jax.Array], Any], cost: jax.Array) -> Any:
-    # Side by side, each problem waits for the slowest at every step, which pays only on an accelerator.
-    side_by_side = None if tiling.on_cpu() else max(_COSTS_IN_A_BATCH // cost.shape[-1] ** 2, 1)
-    return lax.map(solve, cost, batch_size=side_by_side)
+def _matched(values: jax.Array, permutation: jax.Array) -> jax.Array:
+    return jnp.take_along_axis(values, permutation[..., None], 2)[..., 0]
 
 
 def _mean_cost(cost: jax.Array, permutation: jax.Array) -> jax.Array:
-    return jnp.where(jnp.all(cost > -jnp.inf), cost[jnp.arange(len(cost)), permutation].mean(), jnp.nan)
+    return jnp.where(jnp.all(cost > -jnp.inf, (1, 2)), _matched(cost, permutation).mean(1), jnp.nan)
 
 
 def _hungarian_preferring_identity(cost: jax.Array) -> Assignment:
     """Solves again with the diagonal a little cheaper. The first solution sets the scale, which no outlier then can."""
-    sizes, rows = jnp.where(jnp.isfinite(cost), abs(cost), 0), jnp.arange(len(cost))
+    sizes, rows = jnp.where(jnp.isfinite(cost), abs(cost), 0), jnp.arange(cost.shape[1])
     # The smallest cost gives the scale where the matched ones are all zero.
-    scale = jnp.maximum(sizes[rows, _hungarian(cost)].max(), sizes.min(where=sizes > 0, initial=jnp.inf))
+    scale = jnp.maximum(_matched(sizes, _hungarian(cost)).max(1), sizes.min((1, 2), where=sizes > 0, initial=jnp.inf))
     discount = _TIE * jnp.finfo(cost.dtype).eps * jnp.where(jnp.isfinite(scale), scale, 1)
-    permutation = _hungarian(cost.at[rows, rows].add(-discount))
+    permutation = _hungarian(cost.at[:, rows, rows].add(-discount[:, None]))
     value = _mean_cost(cost, permutation)
-    return Assignment(value, jnp.where(jnp.isnan(value), -1, permutation))
+    return Assignment(value, jnp.where(jnp.isnan(value)[:, None], -1, permutation))
 
 
-def _hungarian(cost: jax.Array) -> jax.Array:
-    """[R, R] -> [R]: the column of each row in a best matching."""
+def _hungarian(cost: jax.Array, solver: Solver = "batched") -> jax.Array:
+    """[problems, R, R] -> [problems, R]: the column of each row in a best matching."""
+    count, size, _ = cost.shape
+    if not count:
+        return jnp.zeros((0, size), int)
+    # A search need not end on infinite costs, so those get a price that no saving elsewhere can repay. The costs are
+    # scaled to just short of overflow, since scaling a huge one down to 1 would flush the small ones to zero.
+    finite, ceiling = jnp.isfinite(cost), jnp.finfo(cost.dtype).maxexp - 2 * size.bit_length() - 4
+    _, exponent = jnp.frexp(jnp.max(jnp.abs(cost), (1, 2), keepdims=True, where=finite, initial=1))
+    scaled = cost * jnp.ldexp(cost.dtype.type(1), ceiling - exponent)
+    bounded = lax.stop_gradient(jnp.where(finite, scaled, 2 * size * 2.0**ceiling))
+    most = max(_COLUMNS_IN_A_CPU_BATCH // size if tiling.on_cpu() else _COSTS_IN_A_BATCH // size**2, 1)
+    if solver == "ott":  # Side by side, each of its problems waits for the slowest, which pays only on an accelerator.
+        return lax.map(_hungarian_of_ott, bounded, batch_size=None if tiling.on_cpu() else most)
+    lanes = -(-count // -(-count // most))
+    batches = jnp.pad(bounded, ((0, -count % lanes), (0, 0), (0, 0))).reshape(-1, lanes, size, size)
+    return lax.map(best_columns, batches).reshape(-1, size)[:count]
+
+
+def _hungarian_of_ott(cost: jax.Array) -> jax.Array:
     from ott.geometry.geometry import Geometry
     from ott.tools.unreg import hungarian
 
-    # OTT's search need not end on infinite costs, so those get a price that no saving elsewhere can repay. The costs
-    # are scaled to just short of overflow, since scaling a huge one down to 1 would flush the small ones to zero.
-    finite, limits = jnp.isfinite(cost), jnp.finfo(cost.dtype)
-    ceiling = limits.maxexp - 2 * len(cost).bit_length() - 4
-    _, exponent = jnp.frexp(jnp.max(jnp.abs(cost), where=finite, initial=1))
-    bounded = jnp.where(finite, cost * jnp.ldexp(cost.dtype.type(1), ceiling - exponent), 2 * len(cost) * 2.0**ceiling)
-    _, matching = hungarian(Geometry(cost_matrix=lax.stop_gradient(bounded)))
-    rows, columns = matching.paired_indices
+    rows, columns = hungarian(Geometry(cost_matrix=cost))[1].paired_indices
     return jnp.zeros_like(columns).at[rows].set(columns)

@@ -178,15 +178,14 @@ def _recompute(
 
 
 def _greedy_basis(cost: jax.Array, a: jax.Array, b: jax.Array, u: jax.Array, v: jax.Array, with_plan: bool) -> _Basis:
-    """A first basis by the least-cost rule. Of each edge filled, the exhausted end becomes a child of the other."""
+    """A first basis by the row-minimum rule. Of each edge filled, the exhausted end becomes a child of the other."""
     height, nodes = len(a), len(a) + len(b)
     node = jnp.arange(nodes)[:, None]
 
     def fill(state: tuple, _: None) -> tuple[tuple, _Edges]:
         left, live, subtrees, potentials = state
-        row, column, *_rest = _least_reduced_cost(
-            cost, without_padding(u, live[:height]), without_padding(v, live[height:])
-        )
+        row, _none = _argmin(jnp.where(live[:height], 0.0, 1.0))
+        column, _least = _argmin(_pick(cost, row) - without_padding(v, live[height:]))
         live_rows, live_columns = live[:height].sum(0), live[height:].sum(0)
         active = (live_rows > 0) & (live_columns > 0)
         supply, demand = _pick(left, row), _pick(left, height + column)

@@ -18,6 +18,7 @@ _VIDEOS = 48
 def cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     yield _case("6 to 60 blocks", _between(block_sets.generated(rng.integers(6, 61, 100))))
+    yield _case("10 to 20 blocks", _between(block_sets.generated(np.random.default_rng(1).integers(10, 21, 100))))
     if folder := data_folder():
         paths = sorted((folder / "video/ucf10").rglob("*.mp4"))
         sets = block_sets.from_videos(paths[:: max(len(paths) // _VIDEOS, 1)])
