@@ -11,7 +11,7 @@ import numpy as np
 
 from evjax import ops
 from evjax.config.settings import Encoding, LocalSettings
-from evjax.ops.compiling import quickly_compiled
+from evjax.ops.compiling import jit_lightly, quickly_compiled
 from evjax.records import Descriptors
 
 VERSION = 1  # Part of the cache key: raise it with any change to vocabularies or encodings.
@@ -19,8 +19,6 @@ _BATCH = 1024  # Descriptors in one call. One shape serves every video, so a new
 _MOST_BLOCKS = 64  # In a longer video, neighbouring frames share a block.
 
 Arrays = Mapping[str, jax.Array]
-# Where the time goes into matrix products, optimising the rest of the code costs more than it gains.
-_jit_lightly = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})
 
 
 class EncodingKind(NamedTuple):
@@ -61,7 +59,7 @@ def _reduce(x: np.ndarray, dim: int) -> tuple[dict[str, jax.Array], jax.Array]:
     return projection, _project(projection, jnp.asarray(x))
 
 
-@partial(_jit_lightly, static_argnames="gaussians")
+@partial(jit_lightly, static=("gaussians",))
 def _fit_mixture(x: jax.Array, gaussians: int) -> ops.MixtureFit:
     return ops.fit_mixture(x, x[:gaussians])
 
@@ -146,7 +144,7 @@ def _sums(vocabulary: Arrays, parts: Arrays, positions: jax.Array, kind: str, le
     }
 
 
-@partial(_jit_lightly, static_argnames=("kind", "levels"))
+@partial(jit_lightly, static=("kind", "levels"))
 def _normalise(vocabulary: Arrays, sums: Arrays, kind: str, levels: tuple[int, ...]) -> Arrays:
     return {
         f"{part}/L{level}": KINDS[kind].normalise(of_part(vocabulary, part), ops.merge_volumes(total, level=level))

@@ -11,15 +11,14 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _SMALL = 2**21  # Numbers in the largest argument. Past this, optimised code repays its compiling in one call.
-# Matrix products and factorisations call libraries, so they are as fast as ever. JAX 0.11 has only the new emitters.
-_UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0} | (
-    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-)
+# These emitters compile in half the time of the newer ones, which are all that JAX has from 0.11.
+_EMITTERS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 @functools.cache
-def _unoptimised(op: Callable, static: tuple[str, ...]) -> Callable:
-    return jax.jit(op, static_argnames=static, compiler_options=_UNOPTIMISED)
+def jit_lightly(op: Callable, static: tuple[str, ...] = (), level: int = 1) -> Callable:
+    """`jax.jit`, with less optimisation or, at level 0, none. Products and factorisations are as fast as ever."""
+    return jax.jit(op, static_argnames=static, compiler_options=_EMITTERS | {"xla_backend_optimization_level": level})
 
 
 def quickly_compiled(op: Callable[P, T]) -> Callable[P, T]:
@@ -33,6 +32,6 @@ def quickly_compiled(op: Callable[P, T]) -> Callable[P, T]:
 
     def call(*arrays: P.args, **static: P.kwargs) -> T:
         is_small = max(map(np.size, jax.tree.leaves(arrays))) <= _SMALL
-        return (_unoptimised(op, tuple(static)) if is_small else op)(*arrays, **static)
+        return (jit_lightly(op, tuple(static), level=0) if is_small else op)(*arrays, **static)
 
     return call

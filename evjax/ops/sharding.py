@@ -8,7 +8,11 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from evjax.ops.compiling import jit_lightly
+
 T = TypeVar("T")
+
+_FEW_VIDEOS = 128
 
 
 def _mesh() -> Mesh:
@@ -51,6 +55,15 @@ def over_devices(function: Callable[..., T], split: Mapping[str, int], out_axes:
         return jax.tree.map(lambda array: np.take(array, np.arange(count), axis), jax.device_get(part))
 
     return jax.tree.map(trimmed, out_axes, results)
+
+
+def svms_over_devices(
+    function: Callable[..., T], split: Mapping[str, int], out_axes: Any = 0, /, **arguments: Any
+) -> T:
+    """As `over_devices`, for a solver of labels `y`. A few videos are solved in less time than optimising it takes."""
+    if jax.local_device_count() > 1 or arguments["y"].shape[-1] > _FEW_VIDEOS:
+        return over_devices(function, split, out_axes, **arguments)
+    return jit_lightly(function, level=0)(**arguments)
 
 
 @functools.lru_cache(64)

@@ -14,7 +14,7 @@ from evjax.methods.duan.results import svm_warnings
 from evjax.methods.padding import pad
 from evjax.methods.scoring import as_chances, class_scores
 from evjax.ops.compiling import quickly_compiled
-from evjax.ops.sharding import over_devices
+from evjax.ops.sharding import svms_over_devices
 from evjax.records import Classifier, Mention
 
 FOLDS = 5
@@ -80,7 +80,7 @@ def _mixed_kernel(distances: np.ndarray, channels: Sequence[str], gamma: np.ndar
 
 def _fit_svms(kernel: np.ndarray, y: np.ndarray, settings: Settings) -> ops.Svms:
     options = vars(settings.svm) | {"c": _COST}
-    return jax.device_get(over_devices(ops.fit_svm, {"y": 0}, 1, kernels=kernel[None], y=pad(y), **options))
+    return jax.device_get(svms_over_devices(ops.fit_svm, {"y": 0}, 1, kernels=kernel[None], y=pad(y), **options))
 
 
 def fit_detectors(distances: np.ndarray, channels: Sequence[str], windows: Windows, settings: Settings) -> Detectors:

@@ -13,6 +13,7 @@ from evjax.methods.duan.averaged import svm_at
 from evjax.methods.metrics import average_precisions
 from evjax.methods.padding import bucket, pad
 from evjax.methods.scoring import decision_values
+from evjax.ops.compiling import quickly_compiled
 from evjax.records import Problem
 
 # Both are relative: to 1 / sqrt(longer side), and to the largest score. Ties go to the first.
@@ -42,6 +43,7 @@ def as_feature(scores: np.ndarray) -> np.ndarray:
     return np.sign(scores) * np.sqrt(abs(scores))
 
 
+@quickly_compiled
 @jax.jit
 def _recover_events(scores: jax.Array, presence: jax.Array, sparsity: jax.Array, pull: jax.Array) -> ops.Recovery:
     def recover(scores: jax.Array, presence: jax.Array, sparsity: jax.Array, pull: jax.Array) -> ops.Recovery:

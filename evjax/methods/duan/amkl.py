@@ -8,12 +8,13 @@ import numpy as np
 from evjax.config.settings import Settings
 from evjax.methods.duan.results import bank_classifier, svm_warnings
 from evjax.methods.padding import TrainingSet, pad, training_set
+from evjax.ops.compiling import quickly_compiled
 from evjax.ops.learning.amkl import Prelearned, fit_amkl, prelearn
 from evjax.ops.learning.amkl_exact import fit_amkl_exact
 from evjax.ops.learning.amkl_objective import Amkl
 from evjax.ops.learning.kernels import bank_size, domain_mismatch, kernel_widths
 from evjax.ops.learning.svm import Svms
-from evjax.ops.sharding import over_devices
+from evjax.ops.sharding import svms_over_devices
 from evjax.records import Fit, FitDetails, Problem
 
 # Each solver, and its steps to one of `amkl.max_steps`: an exact step is one SVM, a published one a whole line search.
@@ -24,10 +25,10 @@ _MOST_MIXED = 2**28  # Entries of mixed kernels on a device. Each event has its 
 def amkl(problem: Problem, settings: Settings) -> Fit:
     """A-MKL: kernel weights that bring the domains together, on top of classifiers prelearned on both."""
     pooled, svm = training_set(problem), settings.svm
-    gamma = kernel_widths(pooled.distances, pooled.mask)
+    gamma = quickly_compiled(kernel_widths)(pooled.distances, pooled.mask)
     mismatch = _mismatch(problem, gamma)
     outputs, prelearned = jax.device_get(
-        over_devices(
+        svms_over_devices(
             prelearn,
             {"y": 0},
             Prelearned._make((0, 1)),
@@ -51,14 +52,14 @@ def amkl(problem: Problem, settings: Settings) -> Fit:
 def dtsvm(problem: Problem, settings: Settings) -> Fit:
     """Domain transfer SVM: A-MKL with no prelearned classifiers."""
     pooled = training_set(problem)
-    gamma = kernel_widths(pooled.distances, pooled.mask)
+    gamma = quickly_compiled(kernel_widths)(pooled.distances, pooled.mask)
     return _as_fit(problem, gamma, _learn(pooled, gamma, _mismatch(problem, gamma), None, settings))
 
 
 def mkl(problem: Problem, settings: Settings) -> Fit:
     """Multiple kernel learning: the weights that minimise the SVM objective J on both domains, pooled."""
     pooled = training_set(problem)
-    gamma = kernel_widths(pooled.distances, pooled.mask)
+    gamma = quickly_compiled(kernel_widths)(pooled.distances, pooled.mask)
     # With no mismatch theta is only a scale, and the published step heads for nearly uniform weights.
     settings = replace(settings, amkl=replace(settings.amkl, solver="exact", theta=1.0))
     return _as_fit(problem, gamma, _learn(pooled, gamma, np.zeros(bank_size(gamma), np.float32), None, settings))
@@ -69,7 +70,7 @@ def _mismatch(problem: Problem, gamma: jax.Array) -> jax.Array:
     is_source = np.zeros(problem.distances.shape[1], bool)
     is_source[: len(problem.is_target)] = ~problem.is_target
     distances = pad(problem.distances.astype(np.float32, copy=False), 2)
-    return domain_mismatch(distances, gamma, pad(is_source), pad(~is_source))
+    return quickly_compiled(domain_mismatch)(distances, gamma, pad(is_source), pad(~is_source))
 
 
 def _lenders(events: int, settings: Settings) -> np.ndarray:
@@ -103,7 +104,7 @@ def _learn(
     }
     events, at_once = len(pooled.y), jax.local_device_count() * max(_MOST_MIXED // pooled.distances[0].size, 1)
     parts = [
-        jax.device_get(over_devices(solve, {"y": 0, "priors": 0}, y=pooled.y[some], priors=priors[some], **shared))
+        jax.device_get(svms_over_devices(solve, {"y": 0, "priors": 0}, y=pooled.y[some], priors=priors[some], **shared))
         for some in np.array_split(np.arange(events), -(-events // at_once))
     ]
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)

@@ -15,6 +15,7 @@ from evjax import ops
 from evjax.config.settings import Pyramid
 from evjax.errors import log
 from evjax.io.storage.cache import Cache, digest
+from evjax.ops.compiling import jit_lightly
 from evjax.ops.sharding import over_devices, place
 from evjax.pipeline.execution.progress import progress
 from evjax.records import Channels
@@ -38,15 +39,15 @@ def _padded_shape(encoding: np.ndarray) -> tuple[int, ...]:
     return volumes, *(1 << (count - 1).bit_length() for count in blocks), dim
 
 
-def _tiles(encodings: Sequence[np.ndarray], most: int, *, split: bool) -> Iterator[_Tile]:
-    """Packs encodings into tiles. With `split`, each device gets a share of a tile; otherwise, all of it."""
-    shapes = list(map(_padded_shape, encodings))
+def _tiles(encodings: Sequence[np.ndarray], most: int, usual: tuple[int, ...], *, split: bool) -> Iterator[_Tile]:
+    """Packs encodings into tiles. With `split`, each device gets a share of a tile; otherwise, all of it.
+
+    Sets of blocks that are a little smaller than the `usual` shape are padded to that.
+    """
+    shapes = [_padded_shape(each) for each in encodings]
+    shapes = [usual if math.prod(each) <= math.prod(usual) <= _SPARE * math.prod(each) else each for each in shapes]
     rank, shares = 0, jax.local_device_count() if split else 1
     order = sorted(range(len(shapes)), key=shapes.__getitem__)
-    if not split and len(shapes) <= most:
-        # Each pair of shapes compiles on its own, which for few videos costs more than some padding does.
-        largest = max(shapes, key=math.prod)
-        shapes = [largest if _SPARE * math.prod(shape) >= math.prod(largest) else shape for shape in shapes]
     for shape, alike in itertools.groupby(order, shapes.__getitem__):
         size = shares * min(max(most * _VECTORS // math.prod(shape[:-1]), 1), most)
         while videos := list(itertools.islice(alike, size)):
@@ -68,8 +69,11 @@ def _count(channels: Channels) -> int:
     return len(next(iter(channels.values()), ()))
 
 
-def _between(x: _Tile, y: _Tile, metric: str, pyramid: Pyramid) -> tuple[jax.Array, jax.Array | None]:
+def _between(x: _Tile, y: _Tile, metric: str, pyramid: Pyramid, is_few: bool) -> tuple[jax.Array, jax.Array | None]:
+    """Against a few videos, optimised code would not repay its compiling."""
     arrays = {"x": x.values, "y": y.values, "a": x.weights, "b": y.weights}
+    if is_few and jax.local_device_count() == 1:
+        return jit_lightly(_distances, ("metric", "pyramid"))(**arrays, metric=metric, pyramid=pyramid)
     return over_devices(_distances, {"x": 0, "a": 0}, **arrays, metric=metric, pyramid=pyramid)
 
 
@@ -94,8 +98,14 @@ class SupportDistances:
             channel: _LARGE_TILE if self._count > _LARGE_TILE[1] and metrics[channel] != "emd" else _TILE
             for channel in channels
         }
+        # Each pair of shapes compiles on its own, which for few videos costs more than some padding does.
+        self._is_few = self._count <= _TILE[1]
+        self._usual = {
+            channel: max(map(_padded_shape, encodings), key=math.prod) if self._is_few else (0,)
+            for channel, encodings in channels.items()
+        }
         self._tiles = {
-            channel: list(_tiles(encodings, self._sides[channel][1], split=False))
+            channel: list(_tiles(encodings, self._sides[channel][1], self._usual[channel], split=False))
             for channel, encodings in channels.items()
         }
 
@@ -103,13 +113,13 @@ class SupportDistances:
         """Returns [channels, videos, fixed videos]. When they are the `same` videos, only one triangle is computed."""
         distances = np.zeros((len(self._tiles), _count(channels), self._count), np.float32)
         for matrix, channel in zip(distances, self._tiles, strict=True):
-            strips = _tiles(channels[channel], self._sides[channel][0], split=True)
+            strips = _tiles(channels[channel], self._sides[channel][0], self._usual[channel], split=True)
             order, unsolved = [], 0
             for rows in strips if quiet else progress(strips, len(matrix), f"Comparing {channel}", _size):
                 order += rows.videos
                 tiles = [tile for tile in self._tiles[channel] if not same or tile.ranks.stop > rows.ranks.start]
                 results = jax.device_get(
-                    [_between(rows, tile, self._metrics[channel], self._pyramid) for tile in tiles]
+                    [_between(rows, tile, self._metrics[channel], self._pyramid, self._is_few) for tile in tiles]
                 )
                 for tile, (values, converged) in zip(tiles, results, strict=True):
                     real = np.s_[: len(rows.videos), : len(tile.videos)]
