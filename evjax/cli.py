@@ -197,6 +197,9 @@ def _cache(args: Arguments) -> int:
     if args.clear:
         evjax.clear_cache(args.cache)
     print(f"{'Cleared' if args.clear else 'In all':14}{sum(sizes.values()) / 1e6:12,.1f} MB in {folder}")
+    from evjax.io.storage.eviction import LIMIT_VARIABLE, size_limit
+
+    print(f"{'Its limit':14}{size_limit() / 1e6:12,.1f} MB, which {LIMIT_VARIABLE} sets")
     return 0
 
 

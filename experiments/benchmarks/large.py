@@ -1,4 +1,4 @@
-"""Training and predicting on many generated ready features, and what learning in shards costs in accuracy.
+"""Training and predicting on many generated ready features.
 
 python -m experiments.benchmarks.large [--videos=20000] [--shards=7000,2000] [--config.method=amkl]
 
@@ -49,7 +49,7 @@ def main(words: Sequence[str]) -> None:
             took = time_command("train", "--source", source, "--target", target, "--out", model, *config, *cache)
             time_command("evaluate", model, tests, "--out", folder, *cache)
             score = 100 * json.loads((folder / "metrics.json").read_text())["map"]
-            job = f"`train`, {args.config.method}, {args.videos:,} videos, shards of {shard:,}"
+            job = f"`train`, {args.config.method}, {args.videos:,} videos, shard={shard}"
             print(f"| {job} | {took.seconds:.0f} | {took.gigabytes:.2f} | {score:.1f} |", flush=True)
         for count in args.piles:
             took = time_command(

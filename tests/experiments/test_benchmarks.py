@@ -10,7 +10,7 @@ import pytest
 import evjax
 from evjax import cli
 from evjax.pipeline.execution import process
-from experiments.benchmarks import commands, jobs, large, ops, scaling, stage_timer
+from experiments.benchmarks import commands, jobs, labelling, large, ops, scaling, stage_timer
 from experiments.benchmarks.workloads import amkl, assignment, chi2, codebook, embeddings, emd, robust_pca, svm
 from tests.commands import SMALL
 
@@ -90,3 +90,10 @@ def test_ops(monkeypatch, capsys):
     monkeypatch.setattr(ops.timing, "_best", ops.timing._clock)
     assert ops.main([]) == 0
     assert len(rows(capsys)) == 8
+
+
+def test_the_labelling_benchmark(sets, in_process, monkeypatch, capsys):
+    monkeypatch.setattr(labelling, "time_command", jobs.time_command)
+    labelling.main([f"--piles={sets.source}", "--answers=5", *SMALL])
+    (row,) = rows(capsys)
+    assert row.startswith("| 15 | ")

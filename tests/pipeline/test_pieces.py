@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
@@ -47,14 +48,16 @@ def test_pieces_give_what_one_pass_gives_with_any_number_of_workers(long_video, 
     assert abs(first.parts["mbh"] - unsplit.parts["mbh"].astype(float)).mean() < 0.5
 
 
-def test_a_long_video_that_was_cut_short_ends_where_its_frames_do(long_video, small_config, tmp_path):
-    config, clip = load_settings(small_config()), Clip("", long_video)
-    (plan,) = pieces.plan_reading(
-        evjax.pipeline.stages.identity.identify_each([clip], config, Cache(tmp_path)), config, Cache(tmp_path)
-    )
-    short = pieces.ExtractedClip(clip, "", {}, 70.0, "cut short")
-    joined = pieces.join_pieces(plan.video, [short, evjax.errors.UnreadableVideo(long_video, "past")], Cache(tmp_path))
-    assert (joined.duration, joined.warning) == (70, "cut short")
+def test_a_long_video_that_was_cut_short_ends_where_its_frames_do(long_video, model_file, tmp_path):
+    with av.open(long_video) as whole, av.open(cut := tmp_path / "cut.mkv", "w") as copy:
+        stream = copy.add_stream_from_template(whole.streams.video[0])
+        for packet in (each for each in whole.demux() if each.size):
+            packet.stream = stream
+            copy.mux(packet)
+    with av.open(cut) as copy:
+        os.truncate(cut, next(each.pos for each in copy.demux() if each.pts * each.time_base > 70))
+    (found,) = evjax.predict_each(model_file, cut, cache=tmp_path)
+    assert (found.duration, found.warning[:9]) == (pytest.approx(70, abs=1), "cut short")
 
 
 def test_predict_keeps_a_long_videos_scores_and_not_its_descriptors(long_video, model_file, tmp_path, monkeypatch):

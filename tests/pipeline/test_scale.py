@@ -9,9 +9,13 @@ from collections import deque
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 import evjax
 from evjax.methods import shards
+from evjax.methods.auto import tiled
+from evjax.methods.auto.kernel import MixedKernel
+from evjax.records import LargeProblem, Problem
 
 
 def write_features(path, labels, seed, dim=16):
@@ -36,6 +40,53 @@ def test_shards_learn_nearly_as_well_as_the_whole(ready, small_config, method):
     whole, split = (evjax.train(target, source, config=small_config(method=method, shard=n)) for n in ("200", "50"))
     assert evjax.evaluate(split, tests).map > evjax.evaluate(whole, tests).map - 0.03 > 0.6
     assert len(evjax.audit(split)) == 180
+    assert any("the mean of 4 shards" in line for line in split.warnings) == (method != "auto")
+
+
+@pytest.mark.parametrize("with_source", [True, False])
+def test_auto_solves_a_large_problem_alike_directly_and_in_tiles(with_source, ready, small_config, monkeypatch):
+    target, source, tests = ready
+    sets = (target, source, tests) if with_source else (source, None, tests)
+    whole, direct = (evjax.train(*sets, config=small_config(shard=n)) for n in ("200", "50"))
+    for name, value in {"_MOST_DIRECT": 0, "_SIDE": 64, "_MOST_KEPT": 5 * 2 * 64**2, "_LANDMARKS": 32}.items():
+        monkeypatch.setattr(tiled, name, value)
+    iterative = evjax.train(*sets, config=small_config(shard="50"))
+    np.testing.assert_allclose(*(evjax.predict(each, tests).scores for each in (direct, iterative)), atol=0.03)
+    assert evjax.evaluate(direct, tests).map > evjax.evaluate(whole, tests).map - 0.03
+
+
+@pytest.mark.parametrize("most_direct", [0, 1000])
+def test_a_tiled_solve_is_that_of_the_covariance_in_float64(most_direct, monkeypatch):
+    for name, value in {"_MOST_DIRECT": most_direct, "_SIDE": 64, "_LANDMARKS": 32, "_TOLERANCE": 1e-5}.items():
+        monkeypatch.setattr(tiled, name, value)
+    rng = np.random.default_rng(0)
+    x, targets, groups = rng.normal(size=(150, 6)), rng.normal(size=(150, 3)), rng.integers(0, 40, 150)
+    is_target, mask, distances = rng.random(150) < 0.3, rng.random(150) < 0.8, cdist(x, x).astype("f4")
+    kernel, noises, shared = (
+        1.5 * np.exp(-0.1 * distances.astype(float) ** 2),
+        rng.uniform(0.2, 1, 150),
+        0.5 * ~is_target,
+    )
+    problem = LargeProblem.of(Problem(distances[None], np.ones((1, 150)), is_target, groups))
+    mixed = MixedKernel(kernel, np.zeros(1, "i4"), np.full(1, 0.1, "f4"), np.full(1, 1.5, "f4"), 0)
+    tiles = tiled.TiledKernel(problem, mixed, rng.permutation(150), lambda items, *_: items)
+    coef, has_converged = tiled.Covariance(tiles, is_target, 0.7, noises, groups, shared).solve(targets, mask)
+    covariance = np.where(is_target[:, None] == is_target, kernel + 1, 0.7 * kernel) + np.diag(noises)
+    covariance += np.sqrt(np.outer(shared, shared)) * (groups[:, None] == groups)
+    np.testing.assert_allclose(coef[mask], np.linalg.solve(covariance[mask][:, mask], targets[mask]), atol=0.01)
+    assert has_converged and not coef[~mask].any()
+
+
+def test_a_large_source_is_audited_and_a_rare_event_stands_out_from_an_open_pile(small_config, tmp_path):
+    labels = np.arange(400) % 2
+    source = write_features(tmp_path / "source.npz", labels, 0)
+    np.savez(source, features_x=np.load(source)["features_x"], label=labels ^ (np.arange(400) < 20))
+    kinds = np.where(np.arange(300) < 20, labels[:300], 2 + np.arange(300) % 14)
+    target, pile = write_features(tmp_path / "own.npz", labels[:8], 1), write_features(tmp_path / "pile.npz", kinds, 2)
+    model = evjax.train(target, source, pile, config=small_config(**{"shard": "100", "auto.pile": "open"}))
+    assert sum(int(each.path) < 20 for each in evjax.audit(model)[:20]) >= 13
+    is_alarm = np.array(evjax.predict(model, pile).labels) != "background"
+    assert is_alarm[:20].mean() > 0.25 > 0.04 > is_alarm[20:].mean()
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -57,8 +57,8 @@ class VideoAnalyzer:
 
     def has_window_scores(self, video: ExtractedClip) -> bool:
         """Whether `window_scores` would find them in the cache, and so need no descriptors."""
-        windowing = self._model.windowing
-        return bool(windowing and self._window_classifier.entry(video, windowing.spans(video.duration)).header())
+        assert self._model.windowing
+        return bool(self._window_classifier.entry(video, self._model.windowing.spans(video.duration)).header())
 
     def window_scores(self, video: ExtractedClip) -> tuple[np.ndarray, np.ndarray]:
         """The spans of a clip's windows in the file's time, and their scores [windows, events + 1]."""

@@ -105,7 +105,7 @@ def _predict_batch(
             discard(runtime.cache, fresh)
 
     listed, ahead = itertools.tee(clips)
-    with extract_all(ahead, count, settings, runtime, analyzer.has_window_scores) as outcomes:
+    with extract_all(ahead, count, settings, runtime, analyzer if model.windowing else None) as outcomes:
         # Each video is encoded as it arrives, while the workers decode the next ones.
         for batch in _batches((outcome, encoded(outcome)) for outcome in analyzer.prepared(outcomes)):
             short = [encodings for _, encodings in batch if encodings]

@@ -6,11 +6,11 @@ The cuts depend on the clip alone, so the result is the same with any number of 
 import contextlib
 import itertools
 import math
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from evjax.pipeline.stages.identity import READER_KEY, IdentifiedClip, descripto
 
 _SURELY_QUICK = 1 << 20  # Bytes in a file that is not worth opening just to learn its length.
 _SHORTEST_SPLIT = 1.5 * PIECE  # The last piece takes in a remainder of up to half a piece.
-
+_DIGITS = 3  # Of a joined clip's duration, so that it comes out as expected.
 Outcome = ExtractedClip | UnreadableVideo
 
 
@@ -93,6 +93,47 @@ def _summary_entry(video: IdentifiedClip, cache: Cache) -> Entry:
     return cache.entry("durations", [entry.key for entry in _joined_entries(video, cache).values()])
 
 
+class _NotAsPlanned(Exception):
+    """A piece is unreadable, or ends early."""
+
+
+class _ComingPieces(Sequence[ExtractedClip]):
+    """The pieces of a clip that is still being read. Asking for one waits for it."""
+
+    def __init__(self, outcomes: Iterator[Outcome], count: int) -> None:
+        self._outcomes, self._count = outcomes, count
+        self.arrived: list[Outcome] = []
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, number: Any) -> Any:
+        self.arrived += itertools.islice(self._outcomes, max(number + 1 - len(self.arrived), 0))
+        piece = self.arrived[number]
+        if isinstance(piece, UnreadableVideo) or (number + 1 < self._count and _ends_early(piece)):
+            raise _NotAsPlanned
+        return piece
+
+
+def _ends_early(piece: ExtractedClip) -> bool:
+    return piece.duration < PIECE + PIECE_OVERLAP - 1e-3
+
+
+def join_as_read(
+    plan: Plan, outcomes: Iterator[Outcome], cache: Cache, begin: Callable[[ExtractedClip], object]
+) -> Outcome:
+    """As `join_pieces`. Meanwhile `begin` works on the clip as it is expected to be, and takes pieces as they come.
+
+    Whatever it caches is found again, unless the clip turns out to be shorter than its file says.
+    """
+    video, coming = plan.video, _ComingPieces(outcomes, len(plan.pieces))
+    assert isinstance(video, IdentifiedClip)
+    expected = round(min(video.clip.end or math.inf, plan.duration) - video.clip.start, _DIGITS)
+    with contextlib.suppress(_NotAsPlanned):
+        begin(ExtractedClip(video.clip, video.content, _joined_entries(video, cache), expected, pieces=coming))
+    return join_pieces(video, [*coming.arrived, *outcomes], cache)
+
+
 def join_pieces(video: IdentifiedClip, outcomes: Sequence[Outcome], cache: Cache) -> Outcome:
     """The whole clip. A file that was cut short ends with the first piece that does not reach its own end."""
     pieces: list[ExtractedClip] = []
@@ -100,9 +141,9 @@ def join_pieces(video: IdentifiedClip, outcomes: Sequence[Outcome], cache: Cache
         if isinstance(outcome, UnreadableVideo):
             return outcome
         pieces.append(outcome)
-        if outcome.duration < PIECE + PIECE_OVERLAP - 1e-3:
+        if _ends_early(outcome):
             break
-    duration = PIECE * (len(pieces) - 1) + pieces[-1].duration
+    duration = round(PIECE * (len(pieces) - 1) + pieces[-1].duration, _DIGITS)
     # Damage may recur all through a video. The first and the last mention say where it begins, and how it ends.
     warnings = list(dict.fromkeys(piece.warning for piece in pieces if piece.warning))
     warning = "; ".join(dict.fromkeys(warnings[:1] + warnings[-1:]))

@@ -2,11 +2,11 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo, UserError, log
@@ -19,7 +19,7 @@ from evjax.pipeline.execution.runtime import Runtime
 from evjax.pipeline.execution.workers import Task, finished, run_tasks
 from evjax.pipeline.stages.descriptors import cached, extract_descriptors
 from evjax.pipeline.stages.identity import IdentifiedClip, clip_of, identify_each
-from evjax.pipeline.stages.pieces import Outcome, Plan, join_pieces, plan_reading, read_before
+from evjax.pipeline.stages.pieces import Outcome, Plan, join_as_read, plan_reading, read_before
 from evjax.records import Clip, SkippedVideo, VideoSet
 
 T = TypeVar("T")
@@ -87,19 +87,26 @@ def try_opening(videos: Sequence[IdentifiedClip], runtime: Runtime, problems: Re
     list(problems.readable(probe_all(list(unknown.values()), runtime)))
 
 
+class LongVideoScorer(Protocol):
+    """Caches the scores of a clip's windows."""
+
+    def has_window_scores(self, video: ExtractedClip) -> bool: ...
+    def window_scores(self, video: ExtractedClip) -> object: ...
+
+
 def extract_all(
     clips: Iterable[Clip | IdentifiedClip],
     count: int,
     settings: Settings,
     runtime: Runtime,
-    is_done: Callable[[ExtractedClip], bool] = lambda _: False,
+    scorer: LongVideoScorer | None = None,
 ) -> contextlib.closing[Generator[Outcome]]:
     """An outcome for each clip, in order. Workers start only if the cache lacks something, and end with the block.
 
-    A long clip is not read again if `is_done` says that all which is wanted of it is cached.
+    A `scorer` scores each long clip while it is being read. One that it has scored before is not read again.
     """
     videos = identify_each(clips, settings, runtime.cache)
-    return contextlib.closing(_outcomes(videos, count, settings, runtime, is_done))
+    return contextlib.closing(_outcomes(videos, count, settings, runtime, scorer))
 
 
 def _outcomes(
@@ -107,13 +114,13 @@ def _outcomes(
     count: int,
     settings: Settings,
     runtime: Runtime,
-    is_done: Callable[[ExtractedClip], bool],
+    scorer: LongVideoScorer | None,
 ) -> Generator[Outcome]:
     def shortened(plan: Plan) -> tuple[Plan, Sequence[IdentifiedClip | Outcome]]:
         """The plan, and what has to be read for it."""
         if not plan.pieces or isinstance(plan.video, UnreadableVideo):
             return plan, [plan.video]
-        if (known := read_before(plan.video, runtime.cache)) and is_done(known):
+        if scorer and (known := read_before(plan.video, runtime.cache)) and scorer.has_window_scores(known):
             return Plan(plan.video), [known]
         return plan, plan.pieces
 
@@ -123,10 +130,11 @@ def _outcomes(
         count += sum(len(parts) - 1 for _, parts in first)
         wanted = (part for _, parts in itertools.chain(first, ahead) for part in parts)
         with contextlib.closing(_extract_each(wanted, count, settings, runtime)) as outcomes:
-            for (video, pieces, _), _parts in given:
-                if pieces and isinstance(video, IdentifiedClip):
-                    read = progress(itertools.islice(outcomes, len(pieces)), len(pieces), f"Reading {video.clip.name}")
-                    yield join_pieces(video, list(read), runtime.cache)
+            for plan, _ in given:
+                if plan.pieces and isinstance(plan.video, IdentifiedClip):
+                    size, name = len(plan.pieces), plan.video.clip.name
+                    read = progress(itertools.islice(outcomes, size), size, f"Reading {name}")
+                    yield join_as_read(plan, read, runtime.cache, scorer.window_scores if scorer else lambda _: None)
                 else:
                     yield next(outcomes)
 
