@@ -1,5 +1,6 @@
 """Runs the `evjax` command, as a user does."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -12,6 +13,15 @@ SMALL = ["--config.motion.height=96", "--config.motion.encoding.gaussians", "4"]
 def start(*words, python=(), **options):
     command = [sys.executable, *python, "-m", "evjax", *map(str, words)]
     return subprocess.Popen(command, text=True, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options})
+
+
+def start_interruptible(*words, **options):
+    """If the tests are a background job, they ignore Ctrl-C, and a command would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return start(*words, **options)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def finish(process):

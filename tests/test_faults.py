@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands import SMALL, finish, run, start, wait_until
+from tests.commands import SMALL, finish, run, start, start_interruptible, wait_until
 
 EARLIER = (Path(__file__).parent / "released" / "format1.evjax").read_bytes()
 
@@ -38,9 +38,7 @@ def entries(folder, kind="*"):
     ids=["the command is killed", "all are killed", "ctrl-c"],
 )
 def test_a_stopped_run_resumes(train, model_file, tmp_path, send, sent, stage):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would pass on ignoring it.
-    process = start(*train, start_new_session=True)
-    signal.signal(signal.SIGINT, before)
+    process = start_interruptible(*train, start_new_session=True)
     wait_until(lambda: entries(tmp_path, stage))
     send(process.pid, sent)
     stopped, done = finish(process), entries(tmp_path)

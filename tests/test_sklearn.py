@@ -8,7 +8,6 @@ import sklearn
 from scipy.spatial.distance import cdist
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from threadpoolctl import threadpool_limits
 
 import evjax
 from evjax.methods import Classifier, Fit
@@ -19,13 +18,6 @@ TRUTH = ROWS % 3
 DOMAIN = np.where(ROWS % 2, -2, 1)
 X = 4 * np.eye(3)[TRUTH] + np.random.default_rng(0).normal(size=(60, 3)) + 0.5 * (DOMAIN < 0)[:, None]
 Y = np.where((DOMAIN < 0) & (ROWS < 36), -1, TRUTH)  # Unlabelled rows lie among the others.
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_blas_thread():
-    """On small matrices and busy cores, BLAS threads spend many times longer waiting for each other than working."""
-    with threadpool_limits(1):
-        yield
 
 
 def class_means(problem, settings):

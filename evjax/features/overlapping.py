@@ -78,7 +78,8 @@ def encode_overlapping(
             rows = places[first : first + _ROWS]
             taken = {part: x.take(rows, axis=0) for part, x in parts.items()}
             sums = _window_sums(vocabulary, taken, rows >= 0, members[:, first : first + _ROWS], kind)
-            total = sums if total is None else _add(total, sums)
+            # The first is added to zeros, so that a longer video later compiles nothing new.
+            total = _add(total or {part: np.zeros(each.shape, each.dtype) for part, each in sums.items()}, sums)
         return _normalise(vocabulary, total, kind)
 
     def finish(count: int, started: Arrays) -> Iterator[Encodings]:

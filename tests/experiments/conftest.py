@@ -1,15 +1,7 @@
 import pytest
-from threadpoolctl import threadpool_limits
 
 from evjax.io.sets import read_set
 from experiments.datasets.lists import write_list
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_blas_thread():
-    """On small matrices and busy cores, BLAS threads spend many times longer waiting for each other than working."""
-    with threadpool_limits(1):
-        yield
 
 
 @pytest.fixture(scope="session")

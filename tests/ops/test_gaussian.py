@@ -67,7 +67,8 @@ def test_padding_changes_nothing_in_the_fit(is_open):
     padded = ops.fit_open_set_gp(next(rows), square, next(rows), *(np.pad(each, (0, 16)) for each in flags), NOISE)
     plain = fit(mean, covariance, y, self_train=True)
     assert not np.any(padded.coef[N:])
-    for ours, theirs in zip(padded._replace(coef=padded.coef[:N], held_out=padded.held_out[:N]), plain, strict=True):
+    unpadded = padded._replace(**{name: getattr(padded, name)[:N] for name in ("coef", "held_out", "noises")})
+    for ours, theirs in zip(unpadded, plain, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=5e-3)
 
 

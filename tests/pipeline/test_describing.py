@@ -8,9 +8,9 @@ from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo, UserError
 from evjax.features.motion.cuboids import MotionExtractor
 from evjax.io.storage.archive import ArchiveWriter
-from evjax.io.storage.cache import Cache, Entry
+from evjax.io.storage.cache import Cache
 from evjax.io.video.pictures import Display
-from evjax.pipeline.outputs.previews import Shot, _take
+from evjax.pipeline.outputs.previews import Shot, take_shot
 from evjax.pipeline.stages.descriptors import extract_descriptors
 from evjax.records import Clip, Descriptors
 from tests.commands import identify
@@ -83,5 +83,5 @@ def test_a_folder_that_changes_during_the_run_is_refused(tmp_path, cache):
 
 def test_a_preview_of_a_folder_shows_its_span(tmp_path):
     clip = Clip("a", write_folder(tmp_path / "a", map(pattern, range(40))), fps=10)
-    strip = _take(Shot(clip, "", 1.0, 2.0, 2, 64), Entry(tmp_path / "entry.zip"))
+    strip = take_shot(Shot(clip, "", 1.0, 2.0, 2, 64), Cache(tmp_path))
     assert clock(np.hsplit(iio.imread(strip.jpeg), 2)) == [15, 25]

@@ -16,7 +16,7 @@ import pytest
 import evjax
 from evjax.io.sets import read_set
 from tests.colour_network import ColourNetwork, write_colours
-from tests.commands import SMALL, finish, start
+from tests.commands import SMALL, finish, start_interruptible
 from tests.scenes import MOVES, scene, write_scenes
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -152,7 +152,7 @@ def test_answers_by_keyboard_outlast_a_kill(tmp_path):
 
     @contextlib.contextmanager
     def server():
-        process = start("label", "pile", "--labels", labels, "--out", "model", *SMALL, cwd=tmp_path)
+        process = start_interruptible("label", "pile", "--labels", labels, "--out", "model", *SMALL, cwd=tmp_path)
         try:
             tab.goto(re.search(r"http://\S+", process.stdout.readline())[0])
             expect(tab.locator("#skip")).to_be_enabled(timeout=120_000)

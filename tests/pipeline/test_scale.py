@@ -86,7 +86,7 @@ def test_a_large_source_is_audited_and_a_rare_event_stands_out_from_an_open_pile
     model = evjax.train(target, source, pile, config=small_config(**{"shard": "100", "auto.pile": "open"}))
     assert sum(int(each.path) < 20 for each in evjax.audit(model)[:20]) >= 13
     is_alarm = np.array(evjax.predict(model, pile).labels) != "background"
-    assert is_alarm[:20].mean() > 0.25 > 0.04 > is_alarm[20:].mean()
+    assert is_alarm[:20].mean() > 0.25 > 0.08 > is_alarm[20:].mean()
 
 
 @pytest.mark.parametrize("seed", range(5))

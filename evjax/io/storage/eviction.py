@@ -46,7 +46,7 @@ def _host() -> str:
 def _lease_times(cache: Cache) -> list[float]:
     """When each running job began. The leases of jobs that were killed are removed."""
     times = []
-    for lease in cache.folder.glob("runs/*.lease"):
+    for lease in cache.folder.glob("*.lease"):
         with contextlib.suppress(OSError, ValueError):
             (host, process, _), began = lease.stem.split("-"), lease.stat().st_mtime
             if psutil.pid_exists(int(process)) if host == _host() else time.time() - began < _LONGEST_JOB:
@@ -60,10 +60,9 @@ def _lease_times(cache: Cache) -> list[float]:
 def leased(cache: Cache) -> Iterator[None]:
     """Protects what is used within the block. Afterwards, a cache that has grown is brought back within its size."""
     limit, began = size_limit(), math.inf
-    lease = cache.folder / "runs" / f"{_host()}-{os.getpid()}-{secrets.token_hex(6)}.lease"
+    lease = cache.folder / f"{_host()}-{os.getpid()}-{secrets.token_hex(6)}.lease"
     with contextlib.suppress(OSError, UserError):  # Nothing can be added to a read-only cache, or taken from it.
         cache.create()
-        lease.parent.mkdir(mode=0o700, exist_ok=True)
         lease.touch()
         began = lease.stat().st_mtime  # By the clock that stamps new entries.
     try:
