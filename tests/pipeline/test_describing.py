@@ -1,13 +1,13 @@
 import errno
+from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
 import pytest
 
 from evjax.config.settings import Settings
-from evjax.errors import UnreadableVideo, UserError
+from evjax.errors import UnreadableVideo
 from evjax.features.motion.cuboids import MotionExtractor
-from evjax.io.storage.archive import ArchiveWriter
 from evjax.io.storage.cache import Cache
 from evjax.io.video.pictures import Display
 from evjax.pipeline.outputs.previews import Shot, take_shot
@@ -54,14 +54,14 @@ def test_a_failure_inside_a_video_names_that_video(tmp_path, cache, monkeypatch,
     assert caught.value.path == path and "\n" not in str(caught.value) and not list(cache.files())
 
 
-def test_a_full_disk_is_not_blamed_on_the_video(tmp_path, cache, monkeypatch):
+def test_on_a_full_disk_the_descriptors_are_held_in_memory(tmp_path, cache, monkeypatch):
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(ArchiveWriter, "add", fail)
-    with pytest.raises(UserError, match="cannot be written") as caught:
-        extract_descriptors(located(encode(tmp_path / "a.mp4", map(pattern, range(5))), cache), SETTINGS)
-    assert not isinstance(caught.value, UnreadableVideo)
+    video = located(encode(tmp_path / "a.mp4", map(pattern, range(5))), cache)
+    monkeypatch.setattr(Path, "replace", fail)
+    assert list(extract_descriptors(video, SETTINGS).descriptors("motion"))
+    assert not video.entries["motion"].path.exists()
 
 
 def test_a_folder_is_known_by_its_pictures_their_order_and_its_rate(tmp_path, cache):

@@ -186,7 +186,8 @@ def test_tiled_and_cached_distances_equal_the_ops(tmp_path):
 
 
 def test_new_lengths_and_shapes_compile_nothing(model_file, tmp_path, caplog):
-    evjax.predict(model_file, write_scenes(tmp_path / "first.mp4", scene((2, 0), seed=77)))
+    for frames in (12, 40):  # A clip, and a video of many windows.
+        evjax.predict(model_file, write_scenes(tmp_path / "first.mp4", scene((2, 0), seed=77, frames=frames)))
     for frames, size in ((1, (96, 128)), (30, (128, 96)), (150, (100, 250))):
         write_scenes(tmp_path / "new" / f"{frames}.mp4", scene((2, 0), frames=frames, size=size))
     with jax.log_compiles():

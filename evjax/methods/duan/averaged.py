@@ -9,7 +9,7 @@ from evjax.config.settings import Settings
 from evjax.methods.duan.results import bank_classifier, svm_warnings
 from evjax.methods.padding import TrainingSet, pad, training_set
 from evjax.ops.compiling import quickly_compiled
-from evjax.ops.learning.kernels import kernel_widths
+from evjax.ops.learning.kernels import bank_size, kernel_widths
 from evjax.ops.learning.svm import Svms, fit_bank_svms
 from evjax.ops.sharding import svms_over_devices
 from evjax.records import Fit, Problem
@@ -55,7 +55,9 @@ def asvm(problem: Problem, settings: Settings) -> Fit:
 
 def bank_svms(videos: TrainingSet, gamma: jax.Array, settings: Settings, **options: np.ndarray) -> Svms:
     """`fit_bank_svms` as the settings ask, with its result on the host."""
-    problems = {"distances": videos.distances, "gamma": gamma, "y": videos.y, **options}
+    # Zeros stand in for the options that a method does not use, so that all share one compilation.
+    unused = {"offset": np.zeros((bank_size(gamma), *videos.y.shape), np.float32), "domain": 0 * videos.y[0]}
+    problems = {"distances": videos.distances, "gamma": gamma, "y": videos.y} | unused | options
     return jax.device_get(svms_over_devices(fit_bank_svms, {"y": 0, "offset": 1}, 1, **problems, **vars(settings.svm)))
 
 
