@@ -66,6 +66,7 @@ def test_a_row_that_was_added_by_hand_meanwhile_is_never_lost(clip, tmp_path):
         ("l.csv", b"a.mp4 hug\n", "needs a header row"),
         ("l.csv", b"path,label\ngone.mp4,hug\n", "row 2: gone.mp4: no such video"),
         ("l.csv", "path,label\na.mp4,café\n".encode("cp1252"), "not UTF-8"),
+        ("l.csv", b"path,label\na.mp4,\n", "row 2: a.mp4: it has no label"),
         ("a.mp4", b"a video", "ends in .csv"),
     ],
 )

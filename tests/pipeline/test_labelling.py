@@ -125,6 +125,16 @@ def test_only_the_holder_of_the_token_is_served_and_only_the_pile(colours, tmp_p
     assert page.result == (1, None)
 
 
+def test_labels_on_whole_videos_and_a_source_teach_what_they_can(colours, tmp_path):
+    colours["labels"].write_text("path,label\npile/a.mp4,red\npile/b.mp4,background\n")
+    write_colours(tmp_path / "web" / "green" / "1.mp4", ("green", 2))
+    with labelling(tmp_path / "pile", source=tmp_path / "web", **colours) as page:
+        state = page.settled()
+    assert [event["name"] for event in state["events"]] == ["green", "red"]
+    assert {video for video, _ in places(state["questions"])} == {"a"}  # Where it shows red is still to be found.
+    assert ("a", 20) in places(state["questions"])
+
+
 def test_mistakes_are_refused_before_the_page_opens(colours, tmp_path):
     for options, cause in (
         ({"out": colours["labels"]}, "named twice"),

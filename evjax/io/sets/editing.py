@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from evjax.errors import UserError
 from evjax.io.paths import Locator
-from evjax.io.sets.lists import read_list
+from evjax.io.sets.lists import Listed, read_list
 from evjax.io.sets.tables import MAX_ROWS, columns_named, find_header, rows_bytes, unguard
 from evjax.io.storage.atomic import check_writable, write_files
 from evjax.records import Clip
@@ -42,8 +42,10 @@ class LabelList:
         check_writable(path)
         self.path = path
         _Table(self._content(), path)
-        if missing := next((each for each in self._rows() if not each.exists), None):
-            raise missing.error(f"{missing.clip.name}: no such video")
+        for row in self._rows():  # Training would refuse these, and that is better known before any answer.
+            if not (row.exists and row.clip.labels):
+                cause = "it has no label; fill that in, or remove the row" if row.exists else "no such video"
+                raise row.error(f"{row.clip.name}: {cause}")
 
     def clips(self) -> list[Clip]:
         """One for each labelled span, in the order of their first rows."""
@@ -80,7 +82,7 @@ class LabelList:
         except OSError as error:
             raise UserError(f"{self.path}: cannot be read ({error.strerror})") from None
 
-    def _rows(self) -> list:
+    def _rows(self) -> list[Listed]:
         if not self._content().removeprefix(codecs.BOM_UTF8).strip():
             return []
         return list(read_list(self.path, True, Locator(self.path.absolute().parent), MAX_ROWS))

@@ -15,6 +15,7 @@ from evjax.records import BACKGROUND
 QUESTIONS = 9  # On offer at once: the card, and those that come next.
 _FINDS_SHOWN = 12  # Of each event.
 _LEADS = 200
+_MOST_EXAMPLES = 16  # From one answer, so that an hour of background does not slow the learning.
 
 
 class Card(NamedTuple):
@@ -51,18 +52,19 @@ def _covered(pool: questions.Pool, card: Card) -> np.ndarray:
     return rows[(shares > 0) & (shares >= min(0.5, shares.max(initial=0)))]
 
 
-def _labels(read: ReadSoFar, answers: Answers) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each moment shows each event, and whether it is labelled."""
-    pool, labels = read.pool, list(read.source_labels)
+def _labels(read: ReadSoFar, answers: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Whether each moment is an example of each event, whether it is an example at all, and whether it is answered."""
+    labels, is_answered = list(read.source_labels), np.zeros(len(read.pool.files), bool)
     # A later or a shorter answer is the more exact, where two overlap.
     for card in sorted(answers.given, key=lambda each: each.start - each.end):
-        rows = _covered(pool, card)
+        rows = _covered(read.pool, card)
         # An event's label on the whole of a long video says only that it is somewhere in it.
         if len(rows) == 1 or np.isfinite(card.end) or card.labels == (BACKGROUND,):
-            for row in rows:
+            is_answered[rows] = True
+            for row in rows[:: len(rows) // _MOST_EXAMPLES + 1]:
                 labels[row] = card.labels
     shown = np.array([[event in each for event in answers.events] for each in labels], bool)
-    return shown.reshape(len(labels), -1), np.array(list(map(bool, labels)))
+    return shown.reshape(len(labels), -1), np.array(list(map(bool, labels))), is_answered
 
 
 def _ranked_by_text(read: ReadSoFar, text: str) -> np.ndarray | None:
@@ -85,12 +87,12 @@ class Learner:
 
     def __call__(self, answers: Answers) -> Outlook:
         pool, events = self.read.pool, answers.events
-        shown, is_labelled = _labels(self.read, answers)
+        shown, is_labelled, is_answered = _labels(self.read, answers)
         if self._fitted[0] != (taught := (events, answers.given)):
             names = self.read.encoder.text_weights(events) if events and self._settings.auto.names else {}
             name_scores = linear_outputs(self.read.channels, names) if names else None
             self._fitted = taught, questions.fit_pool(pool, shown, is_labelled, name_scores, self._settings)
-        found, is_unanswered = self._fitted[1], self._is_in_pile & ~is_labelled
+        found, is_unanswered = self._fitted[1], self._is_in_pile & ~is_answered
         skipped = np.array([row for card in answers.skipped for row in _covered(pool, card)], int)
         is_open = is_unanswered & ~np.isin(np.arange(len(shown)), skipped)
 

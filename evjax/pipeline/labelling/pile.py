@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -87,8 +87,8 @@ class PileReader:
         for clip in (*self._pile, *self._others, *self._source):
             files.number(clip, clip.path in in_pile)
 
-    def read(self, settings: Settings, name: str) -> Generator[ReadSoFar]:
-        """Yields the growing pool every few seconds. `name` is the pile's, for messages."""
+    def read(self, settings: Settings, name: str, goes_on: Callable[[], bool]) -> Generator[ReadSoFar]:
+        """Yields the growing pool every few seconds, for as long as it `goes_on`. `name` is the pile's."""
         for feature in video_features(settings):
             feature.prefetch(None, self._runtime.cache)
         count = len(self._pile) + len(self._others) + len(self._source)
@@ -96,7 +96,7 @@ class PileReader:
             contextlib.closing(self._in_order(settings)) as parts,
             extract_all(parts, max(count, self._runtime.workers * 8), settings, self._runtime) as outcomes,
         ):
-            videos = self.problems.readable(outcomes)
+            videos = itertools.takewhile(lambda _: goes_on(), self.problems.readable(outcomes))
             encoder, first = self._fit_encoder(videos, settings, name)
             growing, waiting, updated = _GrowingPool(encoder, self._files, settings), list[_Moment](), -np.inf
             for video in encoder.prepared(itertools.chain(first, videos), lambda each: each.duration <= LONG_VIDEO):

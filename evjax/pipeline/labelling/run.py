@@ -20,7 +20,7 @@ from evjax.pipeline.labelling.server import Controls, serving
 from evjax.pipeline.labelling.session import Session
 from evjax.pipeline.stages import opening
 from evjax.pipeline.stages.opening import Config, Location, Locations
-from evjax.records import Clip, Model
+from evjax.records import Clip, Model, VideoSet
 
 
 class Labelled(NamedTuple):
@@ -114,8 +114,8 @@ def label(
     others = [*(name for each in given for name in each.parts or [each.name]), *filter(None, [out])]
     if Path(labels).resolve() in (Path(each).resolve() for each in others):
         raise UserError(f"{labels}: it is named twice; the answers need a file of their own")
-    opening.checked_outputs(given, [(out, MODEL)], runtime)
     answers, finished = LabelList(Path(labels)), threading.Event()
+    opening.checked_outputs([*given, VideoSet(str(labels), answers.clips())], [(out, MODEL)], runtime)
     saver = _Saver(answers, (lambda: train(labels, source, sets, config=config, out=out, **options)) if out else None)
     session = Session(pile, taught.clips if taught else (), answers, settings, runtime)
     controls = Controls(saver.start, finished.set, saver.status)

@@ -43,6 +43,7 @@ class Session:
         self._focus: Card | str | None = None
         self._read: ReadSoFar | None = None
         self._outlook, self._changes, self._learned_from = Outlook(), 0, 0
+        self._heard: set[Card] = set()  # The answers and skips that the outlook knows of.
         self._is_reading, self._is_closed = True, False
         self.failure: BaseException | None = None
         # An event that has no answer yet is in no row of the list, so the names are kept apart too.
@@ -60,8 +61,9 @@ class Session:
             try:
                 work()
             except Exception as error:
-                self.failure = error
-                on_failure()
+                if not self._is_closed:  # Reading that is cut off may end with nothing read.
+                    self.failure = error
+                    on_failure()
 
         threads = [threading.Thread(target=guarded, args=[each], daemon=True) for each in (self._fill, self._learn)]
         for thread in threads:
@@ -140,9 +142,11 @@ class Session:
         with self._lock:
             outlook, given = self._outlook, self._given()
 
-            def unanswered(cards: Sequence[Card], others: Sequence[Card]) -> list[dict[str, Any]]:
-                """The model may not have caught up with the last answer."""
-                return [self.as_json(each) for each in cards if not any(_settles(other, each) for other in others)]
+            unheard = {*given, *self._skipped} - self._heard
+
+            def unanswered(cards: Sequence[Card]) -> list[dict[str, Any]]:
+                """The model may not have caught up with the last answers."""
+                return [self.as_json(each) for each in cards if not any(_settles(other, each) for other in unheard)]
 
             events = [
                 {
@@ -150,14 +154,14 @@ class Session:
                     "answers": sum(event in card.labels for card in given),
                     "quality": outlook.quality.get(event),
                     "found": outlook.counts.get(event, 0),
-                    "finds": unanswered(outlook.finds.get(event, ()), given[-8:]),
+                    "finds": unanswered(outlook.finds.get(event, ())),
                 }
                 for event in self._events
             ]
             return {
                 "version": self._changes,
                 "events": events,
-                "questions": unanswered(outlook.questions, [*given[-8:], *list(self._skipped)[-32:]]),
+                "questions": unanswered(outlook.questions),
                 "answers": list(map(self.as_json, given[::-1][:_MOST_LISTED])),
                 "answer_count": len(given),
                 "focus": self._focus if isinstance(self._focus, str) else self._focus and self.as_json(self._focus),
@@ -215,12 +219,9 @@ class Session:
 
     def _fill(self) -> None:
         def take_in(settings: Settings) -> None:
-            with contextlib.closing(self._reader.read(settings, self._name)) as updates:
-                for read in updates:
-                    with self._changing():
-                        self._read = read
-                    if self._is_closed:
-                        return
+            for read in self._reader.read(settings, self._name, lambda: not self._is_closed):
+                with self._changing():
+                    self._read = read
 
         def give_way() -> None:
             """A network fills JAX's queue, and relearning would wait behind it for many seconds."""
@@ -231,6 +232,8 @@ class Session:
         try:
             take_in(self._settings)
         except NothingFound as error:
+            if self._is_closed:
+                return
             take_in(without_motion(self._settings, error))
             log.warning("%s: nothing moves in these videos, so the model learns from how they look", self._name)
         with self._changing():
@@ -255,6 +258,7 @@ class Session:
             with self._lock:
                 is_wanted = answers.focus == self._focus
                 self._outlook, self._learned_from = outlook if is_wanted else outlook._replace(questions=()), changes
+                self._heard = {*answers.given, *answers.skipped}
                 self._lock.notify_all()
 
 
