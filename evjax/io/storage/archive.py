@@ -16,6 +16,7 @@ import numpy as np
 DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, OSError, EOFError, KeyError, ValueError, RuntimeError)
 MAX_EXPANSION = 300  # Sparse word counts shrink about 50 times, and nothing but zeros 1,000 times.
 _SMALL = 50 << 20  # Bytes that any archive may unpack to.
+_READ_AT_ONCE = 8 << 20  # Bytes of an array, under which a passing copy does not matter.
 _HEADER = "header.json"
 
 
@@ -64,7 +65,12 @@ class Archive(Mapping[str, np.ndarray]):
 
     def __getitem__(self, name: str) -> np.ndarray:
         with self._zip.open(f"{name}.npy") as member:
-            self._checked_header(member)
+            shape, by_column, dtype = self._checked_header(member)
+            size = math.prod(shape) * dtype.itemsize
+            if 0 < size <= _READ_AT_ONCE and not dtype.hasobject:  # NumPy would parse the header a second time.
+                return np.frombuffer(bytearray(member.read(size)), dtype).reshape(
+                    shape, order="F" if by_column else "C"
+                )
             member.seek(0)
             return np.lib.format.read_array(member, allow_pickle=False)
 

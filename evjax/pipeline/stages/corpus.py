@@ -36,6 +36,7 @@ from evjax.pipeline.stages.windows import (
 from evjax.records import BACKGROUND, Channels, Windowing
 
 _VOCABULARY_VIDEOS = 200  # Vocabularies are fitted on this many, while the workers go on with the rest.
+_QUICKLY_READ = 20e6  # Bytes.
 NEAR_COPIES = 30.0  # Seconds within which the windows of an unlabelled video are held out together.
 
 
@@ -100,10 +101,16 @@ def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime, *, i
     unlabeled = identify_set(sets.unlabeled, settings, runtime, problems) if sets.unlabeled else []
     unlabeled = in_random_order(unlabeled, settings.seed)[:MOST_UNLABELLED]
     unlabeled = excerpts(unlabeled, settings, runtime) if in_windows else unlabeled
-    try_opening(target, runtime, fatal)
-    if fatal.skipped:
-        try_opening(source + unlabeled, runtime, problems)  # So that one run names them all.
-        fatal.refuse()
+
+    def refuse_unreadable_target() -> None:
+        if fatal.skipped:
+            try_opening(source + unlabeled, runtime, problems)  # So that one run names them all.
+            fatal.refuse()
+
+    # The target is read first, so small files show their faults as soon that way, and with no more workers to start.
+    if fatal.skipped or sum(video.stamp[0] for video in target) > _QUICKLY_READ:
+        try_opening(target, runtime, fatal)
+        refuse_unreadable_target()
 
     # Leaving the target out of the vocabularies keeps the cache valid when one more video is labelled.
     teachers = in_random_order(source if sets.source else target + unlabeled, settings.seed)
@@ -112,7 +119,7 @@ def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime, *, i
     with extract_all(queue, len(queue), settings, runtime) as outcomes:
         arrivals, name = Arrivals(queue, outcomes), (sets.source or sets.target).name
         target_videos = list(fatal.readable(map(arrivals.of, target)))
-        fatal.refuse()
+        refuse_unreadable_target()
         readable = (each for each in map(arrivals.of, teachers) if isinstance(each, ExtractedClip))
         if not (drawn := list(itertools.islice(readable, _VOCABULARY_VIDEOS))):
             list(problems.readable(map(arrivals.of, source or unlabeled)))

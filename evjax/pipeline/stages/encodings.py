@@ -13,7 +13,7 @@ from evjax.records import Channels, Vocabulary
 
 T = TypeVar("T")
 
-_TOGETHER = 16  # Short clips that are prepared at once.
+_TOGETHER = 32  # Short clips that are prepared at once.
 
 
 class ClipEncoder:
