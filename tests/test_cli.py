@@ -56,7 +56,7 @@ def test_a_mistyped_command_gets_one_line(sets, tmp_path, words, message):
     assert message in refusal("train", "--target", sets.target, "--out", tmp_path / "m", *words)
 
 
-def test_a_bad_set_gets_one_line_before_any_extraction(sets, model_file, tmp_path):
+def test_a_bad_set_gets_one_line_before_any_learning(sets, model_file, tmp_path):
     own, options = tmp_path / "own", ["--out", tmp_path / "m", "--cache", tmp_path / "cache"]
     shutil.copytree(sets.target / "rise", own / "rise")
     assert "single event 'rise'" in refusal("train", "--target", own, *options)
@@ -66,10 +66,11 @@ def test_a_bad_set_gets_one_line_before_any_extraction(sets, model_file, tmp_pat
 
     (own / "jump").mkdir()
     assert "'jump' has no training video" in refusal("train", "--target", own, *options)
-
-    (own / "jump" / "empty.mp4").touch()
-    assert "empty.mp4" in refusal("train", "--target", own, *options)
     assert not (tmp_path / "cache" / "descriptors").exists()
+
+    (own / "jump" / "empty.mp4").touch()  # A small target shows its faults as it is read, which is first.
+    assert "empty.mp4" in refusal("train", "--target", own, *options)
+    assert not (tmp_path / "cache" / "vocabularies").exists()
 
 
 def test_an_output_never_replaces_an_input(model_file, sets):

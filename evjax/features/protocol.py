@@ -23,7 +23,10 @@ PIECE, PIECE_OVERLAP = 120.0, 2.0  # Seconds: between the starts of a long clip'
 
 
 class Extractor(Protocol):
-    """Turns one clip's frames into descriptors, in time order, holding only a few frames at once."""
+    """Turns one clip's frames into descriptors, in time order, holding only a few frames at once.
+
+    If it has an attribute `shown_at`, that is set before each `push` to the time at which the picture came on screen.
+    """
 
     view: View
 

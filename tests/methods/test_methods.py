@@ -162,11 +162,12 @@ def test_one_more_label_compiles_nothing(method, caplog):
 
 
 def test_the_baselines_share_the_compilations_of_amkl(caplog):
-    scores(problem(source=100), "amkl")
-    scores(problem(source=100), "svm_t")
+    """Past 128 videos, that is. For fewer, each solver is compiled on its own, without optimisation."""
+    scores(problem(source=140), "amkl")
+    scores(problem(source=140), "svm_t")
     with jax.log_compiles():
         for method in ("svm_at", "fr", "asvm", "dtsvm"):
-            scores(problem(source=100), method)
+            scores(problem(source=140), method)
         jax.jit(lambda: 0)()
     assert caplog.text.count("Finished XLA compilation") == 1
 

@@ -14,7 +14,6 @@ from evjax.config.settings import Settings
 from evjax.errors import UnreadableVideo
 from evjax.features import Extractor
 from evjax.features.choosing import video_features
-from evjax.features.motion.cuboids import MotionExtractor
 from evjax.features.protocol import ExtractedClip
 from evjax.io.storage.archive import ArchiveWriter
 from evjax.io.storage.atomic import Unwritable
@@ -80,7 +79,7 @@ def _extracted(
 
     with blamed_on_video(reader.path):
         for index, frame in reader.sample([extractor.view for extractor in extractors], skip_gaps=True):
-            if isinstance(extractor := extractors[index], MotionExtractor):
+            if hasattr(extractor := extractors[index], "shown_at"):
                 extractor.shown_at = reader.shown_at
             yield from timed(index, extractor.push(frame))
         if video.has_changed():  # The keys are those of other content.
