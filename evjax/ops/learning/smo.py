@@ -24,7 +24,7 @@ _ROUND_STEPS = 32
 # A slow problem zigzags, and steps that overshoot the best point along their pair then need fewer turns.
 # That begins after so many steps, and doubles once there has been a step for each variable.
 _EXACT_STEPS, _OVERSHOOT = 128, 0.15
-_CPU_BATCH = 8  # Few enough problems for their variables to stay in cache. An accelerator takes them all.
+CPU_BATCH = 8  # Few enough problems for their variables to stay in cache. An accelerator takes them all.
 
 
 class Duals(NamedTuple):
@@ -51,11 +51,11 @@ class Duals(NamedTuple):
 def solve(
     kernels: jax.Array, which: jax.Array, duals: Duals, tol: jax.Array, max_steps: jax.Array
 ) -> tuple[Duals, jax.Array]:
-    """Improves problem p, whose kernel is `kernels[which[p]]`, until it is solved, stuck or out of steps.
+    """Improves problem p, whose kernel is `kernels[which[p]]`, until it is solved, stuck or out of its `max_steps[p]`.
 
     Returns the new variables, and the steps that each problem took.
     """
-    batch = min(len(which), _CPU_BATCH) if on_cpu() else len(which)
+    batch = min(len(which), CPU_BATCH) if on_cpu() else len(which)
     take_steps = jax.vmap(partial(_take_steps, kernels, tol))
     diagonals = jnp.diagonal(kernels, axis1=1, axis2=2)[which]
 
@@ -71,7 +71,7 @@ def solve(
         )
         return duals, steps.at[chosen].add(taken), unfinished.at[chosen].set((taken > 0) & (after.violation() > tol))
 
-    start = duals, jnp.zeros(len(which), jnp.int32), jnp.isfinite(duals.residual).all(-1)
+    start = duals, jnp.zeros(len(which), jnp.int32), jnp.isfinite(duals.residual).all(-1) & (max_steps > 0)
     duals, steps, _ = lax.while_loop(lambda state: state[2].any(), run_round, start)
     return duals, steps
 

@@ -8,11 +8,13 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from evjax.ops.cores import over_cores
 from evjax.ops.learning import smo
 from evjax.ops.learning.kernels import KERNEL_FAMILIES, bank_products, bank_size, check_bank, kernel_bank
 from evjax.ops.tiling import on_cpu
 
 _MOST_BANK_ENTRIES = 2**29  # 2 GB. An accelerator, which wants few large steps, takes a bank of this size whole.
+_VARIABLES_FOR_A_CORE = 2**12  # Fewer are solved in about the time that it takes to start a thread.
 
 
 class Svms(NamedTuple):
@@ -32,7 +34,6 @@ class Svms(NamedTuple):
         return bank_products(distances, gamma, self.coef) + self.bias[..., None]
 
 
-@jax.jit
 def fit_svm(
     kernels: jax.Array,
     y: jax.Array,
@@ -40,7 +41,7 @@ def fit_svm(
     *,
     offset: jax.Array | None = None,
     start: jax.Array | None = None,
-    tol: float = 1e-3,
+    tol: ArrayLike = 1e-3,
     max_steps: int = 1_000_000,
 ) -> Svms:
     """Fits one SVM for each kernel and each row of labels.
@@ -65,6 +66,22 @@ def fit_svm(
     """
     if kernels.ndim != 3 or y.ndim not in (2, 3) or kernels.shape[1:] != (y.shape[-1],) * 2 or 0 in y.shape:
         raise ValueError(f"kernels must be [K, n, n] and y [E, n], not {kernels.shape} and {y.shape}")
+    count, events, n = len(kernels), *y.shape[-2:]
+    cores = min(count * events // smo.CPU_BATCH, count * events * n // _VARIABLES_FOR_A_CORE)
+    return over_cores(_fit_svm, (count, events), cores, kernels, y, c, offset, start, tol, max_steps)
+
+
+@jax.jit
+def _fit_svm(
+    is_wanted: jax.Array,
+    kernels: jax.Array,
+    y: jax.Array,
+    c: ArrayLike,
+    offset: jax.Array | None,
+    start: jax.Array | None,
+    tol: float,
+    max_steps: int,
+) -> Svms:
     shape = count, events, n = len(kernels), *y.shape[-2:]
     kernels = kernels.astype(jnp.float32)
 
@@ -81,7 +98,8 @@ def fit_svm(
         coef = _feasible(per_problem(start), lower, upper)
         fitted = per_problem(jnp.matmul(coef.reshape(shape), kernels, precision="highest"))
     duals = smo.Duals(coef, jnp.where(c >= 0, target - fitted, jnp.nan), lower, upper)
-    duals, steps = smo.solve(kernels, jnp.arange(count).repeat(events), duals, jnp.float32(tol), jnp.int32(max_steps))
+    allowed = jnp.where(is_wanted.ravel(), jnp.int32(max_steps), 0)
+    duals, steps = smo.solve(kernels, jnp.arange(count).repeat(events), duals, jnp.float32(tol), allowed)
 
     valid = jnp.isfinite(duals.residual).all(-1)
     coef = jnp.where(valid[:, None], duals.coef, jnp.nan)

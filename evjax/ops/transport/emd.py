@@ -1,15 +1,18 @@
 """The earth mover's distance, for many problems at once."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
 from evjax.ops import tiling
+from evjax.ops.cores import over_cores
 from evjax.ops.gather import take
 from evjax.ops.transport import closed_form, simplex, sinkhorn, with_ott
 from evjax.ops.transport.assignment import Solver, check_solver
@@ -18,6 +21,7 @@ from evjax.ops.transport.problems import Estimate, Problems, Weights, mean_cost
 _Solve = Callable[[Problems, jax.Array, Weights], Estimate]  # The array holds row potentials to start at.
 
 _CACHED_COSTS = 2**15  # XLA would split each pass over more among the cores, which costs more than it saves.
+_COSTS_FOR_A_CORE = 2**17  # Fewer are solved in about the time that it takes to start a thread.
 _MOST_COSTS_FOR_SIMPLEX_ALONE = 64
 _MOST_POINTS_WITHOUT_OTT = 512
 
@@ -35,7 +39,6 @@ class TransportPlan(NamedTuple):
     plan: jax.Array  # [..., H, I], summing to one.
 
 
-@functools.partial(jax.jit, static_argnames="solver")
 def emd(
     cost: ArrayLike,
     a: ArrayLike | None = None,
@@ -71,7 +74,19 @@ def emd(
     1.0
     """
     check_solver(solver)
-    estimate = _solve_batch(functools.partial(_solve, solver=solver), cost, a, b, tol, with_plan=False)
+    batch, shape = np.shape(cost)[:-2], np.shape(cost)
+    cores = min(math.prod(batch), math.prod(shape) // _COSTS_FOR_A_CORE)
+    return over_cores(functools.partial(_emd, solver=solver), batch, cores, cost, a, b, tol)
+
+
+@functools.partial(jax.jit, static_argnames="solver")
+def _emd(
+    is_wanted: jax.Array, cost: ArrayLike, a: ArrayLike | None, b: ArrayLike | None, tol: float, solver: Solver
+) -> Transport:
+    def solve(problems: Problems, estimate: Estimate, tol: jax.Array) -> Estimate:
+        return _solve(problems, estimate._replace(converged=~is_wanted.ravel()), tol, solver)
+
+    estimate = _solve_batch(solve, cost, a, b, tol, with_plan=False)
     return Transport(estimate.cost, estimate.gap, estimate.converged)
 
 

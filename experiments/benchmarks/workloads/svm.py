@@ -22,7 +22,7 @@ def _generated(kernel_count: int, events: int, n: int, c: float) -> Case:
 def _case(problem: Problem, kernel_count: int, c: float, kind: str) -> Case:
     events, n = problem.labels.shape
     kernels = reference.bank(problem.distances, n)[:: 20 // kernel_count].copy()
-    ours = jax.device_put((kernels.astype(np.float32), problem.labels))
+    on_device, labels = jax.device_put((kernels.astype(np.float32), problem.labels))
 
     def peer() -> list[list[SVC]]:
         return [[SVC(kernel="precomputed", C=c).fit(kernel, y) for y in problem.labels] for kernel in kernels]
@@ -33,7 +33,7 @@ def _case(problem: Problem, kernel_count: int, c: float, kind: str) -> Case:
         return np.abs(np.asarray(svms.coef) @ kernels + np.asarray(svms.bias)[..., None] - theirs).max()
 
     size = f"{kernel_count} {kind} x {events} events, n = {n:,}, C = {c:g}"
-    return Case(size, "LIBSVM in scikit-learn", lambda: fit_svm(*ours, c), peer, error, tolerance=2e-2)
+    return Case(size, "LIBSVM in scikit-learn", lambda: fit_svm(on_device, labels, c), peer, error, tolerance=2e-2)
 
 
 def cases() -> Iterator[Case]:
