@@ -71,7 +71,7 @@ def test_noise_is_no_change_but_faint_motion_in_the_dark_is():
     assert np.abs(first[1:3] - dark).mean() < 0.5 and (second[0] == first[1]).all()
 
 
-@pytest.mark.parametrize(("seconds", "length"), [(0.3, 1), (1.3, 1), (2.5, 2), (5, 4), (40, 8)])
+@pytest.mark.parametrize(("seconds", "length"), [(0.3, 1), (1.3, 1), (2.5, 2), (40, 2)])
 def test_the_snippets_length_follows_the_windows(seconds, length):
     snippets, shares = covering_snippets(3, 3 + seconds, 100)
     assert set(np.diff(snippets).ravel()) == {length} and shares.sum() == pytest.approx(1)

@@ -5,7 +5,9 @@ import numpy as np
 from evjax.features.networks.keyframes import RATE
 
 FRAMES = 4  # In a snippet. Eight cost twice as much, and score about the same.
-_LENGTHS = np.array([1.0, 2.0, 4.0, 8.0])  # Seconds. Having few lengths lets different jobs share their embeddings.
+# Seconds. Having few lengths lets different jobs share their embeddings. A longer snippet would often straddle an
+# event's edge, and mix it with what comes before or after.
+_LENGTHS = np.array([1.0, 2.0])
 _LONGEST_WHOLE = 16.0  # Seconds in a clip that is still one snippet.
 _SLIVER = 1e-3  # Seconds of overlap that are only rounding.
 
