@@ -6,6 +6,7 @@ from scipy import optimize, special, stats
 from scipy.spatial.distance import cdist
 
 from evjax import ops
+from evjax.ops.gaussian.calibration import standing_out
 
 N, LABELLED, NOISE = 48, 12, 0.1
 IS_LABELLED, GROUPS = np.arange(N) < LABELLED, np.arange(N) // 2
@@ -179,3 +180,21 @@ def test_kernels_are_shared_as_by_a_discriminant_on_pairs_and_padding_changes_no
     assert shares[2] < 0.05
     padded = [np.pad(each, [(0, 5)] + [(0, 0)] * (each.ndim - 1)) for each in rows]
     np.testing.assert_allclose(ops.align_kernels(np.pad(kernels, [(0, 0), (0, 5), (0, 5)]), *padded), shares, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("events", "alarms"), [(4, "fewer"), (90, "as many")])
+def test_among_long_videos_look_alikes_raise_fewer_alarms_unless_the_event_is_common(events, alarms):
+    rng, rows = np.random.default_rng(0), np.arange(450)
+    # Three examples, the other occurrences, eight look-alikes, and ordinary windows.
+    scores = np.select([rows < 3 + events, rows < 11 + events], [0.8, 0.45 - rows / 1000], 0.1 * rng.normal(size=450))[:, None]
+    is_labelled = rows < 3
+
+    def logits(is_sparse):
+        arrays = scores.astype("f4"), scores.astype("f4"), is_labelled[:, None], ~is_labelled, np.zeros(1, bool)
+        gain, offset = standing_out(*arrays, is_sparse)
+        return (np.asarray(gain) * scores + np.asarray(offset))[3:, 0]
+
+    clips, windows = logits(False), logits(True)
+    assert np.array_equal(windows[:events] > 0, clips[:events] > 0) and windows.max() < clips.max()
+    false_alarms = (np.sum(each[events:] > 0) for each in (windows, clips))
+    assert {"fewer": np.less, "as many": np.equal}[alarms](*false_alarms)

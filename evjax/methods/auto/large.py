@@ -50,7 +50,9 @@ def fit_large(problem: LargeProblem, settings: Settings, progress: Progress) -> 
     if posterior.is_thresholded:  # What stands out has to be judged by the scores that the pile has now.
         fitted = residuals - covariance.noises[:, None] * coef + rows.from_names
         arrays = fitted.astype(np.float32), held_out, shown, ~rows.is_labelled, np.zeros(len(gain), bool)
-        gain, offset = (jnp.where(gain > 0, each, 0) for each in quickly_compiled(standing_out)(*arrays))
+        gain, offset = (
+            jnp.where(gain > 0, each, 0) for each in quickly_compiled(standing_out)(*arrays, posterior.is_sparse)
+        )
     else:
         own = shown[is_own, : len(problem.labels)]
         details = replace(details, quality=estimate_quality(held_out[is_own, : own.shape[1]], own, ~own, own.mean(0)))

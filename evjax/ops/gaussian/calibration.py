@@ -7,6 +7,9 @@ from evjax.ops.gaussian.posterior import class_means, masked_mean, masked_median
 
 _SLOPE = 1.75  # Log-odds for each standard deviation of the unlabelled videos' scores.
 _OUTLYING = 2.25  # Standard deviations from which a video stands out, if events are too rare to widen the deviation.
+# Among the windows of long videos, the threshold rises to a share of the highest scores, but not past so many standard
+# deviations or a share of the examples' height, whichever is more.
+_HIGHEST, _OF_HIGHEST, _WINDOW_OUTLYING, _OF_HEIGHT, _WINDOW_SLOPE = 0.99, 0.65, 3.25, 0.6, 1.2
 _SHARPNESS, _SHARPNESS_PER_RIVAL, _SHARPNESS_DOUBT = 3.5, 4.6, 0.3  # See `sharpness`.
 _LEAST_TAIL, _TAIL_MARGIN = 1.2, 0.5  # Log-odds; see `tail_onset`.
 
@@ -25,20 +28,32 @@ def standard_scores(
 
 @jax.numpy_rank_promotion("allow")  # Per-class values broadcast over the rows.
 def standing_out(
-    scores: jax.Array, held_out: jax.Array, shown: jax.Array, is_unlabelled: jax.Array, are_guessed: jax.Array
+    scores: jax.Array,
+    held_out: jax.Array,
+    shown: jax.Array,
+    is_unlabelled: jax.Array,
+    are_guessed: jax.Array,
+    is_sparse: jax.Array | bool = False,
 ) -> tuple[jax.Array, jax.Array]:
     """The gain and offset under which an event is whatever stands out from the unlabelled videos.
 
     The threshold stays near half the height of the event's examples, so that videos without the event raise no alarms
     merely by being the least unlike it. Each array is [n, classes], but for `is_unlabelled` [n] and `are_guessed`
     [classes].
+
+    Long videos in which events are rare (`is_sparse`) hold many look-alikes for each occurrence, so the threshold is
+    higher there, and confidence grows more slowly. A common event has low standard scores, and keeps its threshold.
     """
     standard, centre, std, height = standard_scores(scores, held_out, shown, is_unlabelled)
     # Guesses part the events from the rest, and widen `std`. The threshold then lies between the two clusters.
     ordinary_std = 1.48 * masked_median(abs(standard), is_unlabelled[:, None])
     between = jnp.maximum(class_means(standard, is_unlabelled[:, None] & (standard > 2)) / 2, _OUTLYING * ordinary_std)
     threshold = jnp.maximum(jnp.where(are_guessed, between, _OUTLYING), 0.45 * height)
-    return _SLOPE / std, -_SLOPE * (centre / std + threshold)
+    own = jnp.where(is_unlabelled[:, None], standard, jnp.nan)
+    highest = class_means(standard, own >= jnp.nanquantile(own, _HIGHEST, axis=0))
+    raised = jnp.minimum(_OF_HIGHEST * highest, jnp.maximum(_WINDOW_OUTLYING, _OF_HEIGHT * height))
+    threshold, slope = jnp.maximum(threshold, is_sparse * raised), jnp.where(is_sparse, _WINDOW_SLOPE, _SLOPE)
+    return slope / std, -slope * (centre / std + threshold)
 
 
 def sharpness(

@@ -39,6 +39,7 @@ class OpenSetFit(NamedTuple):
     is_thresholded: jax.Array  # Whether an event is whatever stands out from the unlabelled videos.
     tail: jax.Array  # An event's log-odds L, where positive, are best taken as `tail asinh(L / tail)`.
     noises: jax.Array  # [n]: those that `coef` was solved with.
+    is_sparse: jax.Array  # Whether the unlabelled videos are windows, of which few are taken to show an event.
 
 
 class _Scores(NamedTuple):
@@ -174,10 +175,12 @@ def fit_open_set_gp(
         )
 
     # Or logits against the ordinary videos.
-    open_gain, open_offset = standing_out(final.fitted, final.held_out, shown, is_unlabelled, guesses_open)
+    is_sparse = are_windows & ~is_common & ~has_background  # Labelled background has taught the look-alikes.
+    open_gain, open_offset = standing_out(final.fitted, final.held_out, shown, is_unlabelled, guesses_open, is_sparse)
     gain = jnp.where(is_thresholded, open_gain * is_event, gain * classes)
     offset = jnp.where(is_thresholded, open_offset * is_event, offset)
     held_out = jnp.where(is_thresholded, gain * final.held_out + offset, factor * unbiased * classes)
     tail = tail_onset(jnp.where(classes, unbiased, -jnp.inf), shown & is_event, familiarity * ~is_thresholded)
     coverage = jnp.where(has_unlabelled, coverage, jnp.nan)
-    return OpenSetFit(final.coef, gain, offset, held_out, state, coverage, is_thresholded, tail, regression.noises)
+    found = final.coef, gain, offset, held_out, state, coverage, is_thresholded, tail, regression.noises, is_sparse
+    return OpenSetFit(*found)
