@@ -6,7 +6,7 @@ import numpy as np
 
 from evjax.records import Descriptors
 
-_LAG_FRAMES = 64  # Extractors return a descriptor no later than this after its moment.
+_LAG_FRAMES = 64  # No descriptor comes after one whose moment is later by more than this.
 
 
 def in_windows(chunks: Iterable[Descriptors], spans: np.ndarray, rate: float) -> Iterator[Descriptors]:

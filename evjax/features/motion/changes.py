@@ -17,7 +17,7 @@ _LEAST_CHANGE = 6.0  # Compression alone seldom changes a still picture by more.
 _OVER_NOISE = 6.0  # How many times the noise a change must be.
 _ECHO, _MOST_ECHO = 0.03, 60.0  # A codec goes on refining a repeated frame, by this share of the last change at most.
 _ECHO_DECAY = 0.9  # For each frame.
-_UNCLIPPED = (24, 247)  # Noise is cut short in darker and brighter places.
+_IS_UNCLIPPED = np.isin(np.arange(256), range(25, 247))  # Noise is cut short in darker and brighter places.
 _PAN = 0.1  # The camera's speed from which it is compensated, in pixels of the flow's resolution.
 _UNEXPLAINED = 0.5  # The least share of a dissolve's change that flow cannot explain.
 _STEADY = 0.7  # The least correlation between the successive differences of a dissolve.
@@ -119,17 +119,20 @@ def _energy(difference: np.ndarray) -> np.ndarray:
 
 def _noise_level(energy: np.ndarray, picture: np.ndarray) -> float:
     """The median energy or, if much of the picture is clipped and so has no noise, the lower quartile of the rest."""
-    samples, tones = energy[2::4, 2::4], picture[2::4, 2::4]
-    median = np.sort(samples, axis=None)[samples.size // 2]
-    unclipped = np.sort(samples[(tones > _UNCLIPPED[0]) & (tones < _UNCLIPPED[1])])
+    samples = energy[2::4, 2::4].flatten()
+    unclipped = samples[_IS_UNCLIPPED.take(picture[2::4, 2::4]).ravel()]
+    samples.sort()
+    unclipped.sort()
+    median = samples[samples.size // 2]
     return float(max(median, unclipped[len(unclipped) // 4]) if len(unclipped) > samples.size // 8 else median)
 
 
 def _are_other_scenes(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two aligned pictures are unrelated. They are compared at a coarse scale, where noise averages out."""
-    coarse = [cv2.blur(image, _WINDOW)[2::4, 2::4].astype(np.float32).ravel() for image in (first, second)]
-    x, y = (each - each.mean() for each in coarse)
-    return bool(x @ y < _SAME_SCENE * math.sqrt((x @ x) * (y @ y)))
+    coarse = np.array([cv2.blur(image, _WINDOW)[2::4, 2::4] for image in (first, second)], float).reshape(2, -1)
+    coarse -= coarse.sum(1, keepdims=True) / coarse.shape[1]
+    (xx, xy), (_, yy) = (coarse @ coarse.T).tolist()
+    return bool(xy < _SAME_SCENE * math.sqrt(xx * yy))
 
 
 def _sampled(image: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ _CELL = 8  # Pixels; also the step between cuboids.
 _BLOCK_SIDES = (1, 2)  # In cells. A cuboid is 2 x 2 blocks in each of its slabs.
 _SLAB_FRAMES, _SLABS = 2, 3
 _NARROWEST = 64  # Pixels; optical flow needs this many.
-_RUN = 24  # Frames that go through each step together, so that the step's code and data stay in the CPU's cache.
+_RUN_PIXELS = 4e6  # Of the frames that go through each step together, so that its code stays in the CPU's cache.
 _MOVING = 0.1  # Mean flow, in pixels a frame, under which a cuboid is left out.
 _FEWEST = 3  # Cuboids overlap, so anything that moves is in several. Fewer at one moment are a speck of noise.
 _HOG, _HOF, _MBH, _SPEED, _JERK = slice(0, 8), slice(8, 17), slice(17, 33), 33, 34  # Planes of a cell.
@@ -83,7 +83,7 @@ class MotionExtractor:
     def push(self, frame: np.ndarray) -> Descriptors | None:
         self._waiting.append((frame, self._pushed / self.view.rate if self.shown_at is None else self.shown_at))
         self._pushed += 1
-        return _joined(self._add(self._catch_up())) if len(self._waiting) == _RUN else None
+        return _joined(self._add(self._catch_up())) if len(self._waiting) * frame.size >= _RUN_PIXELS else None
 
     def finish(self) -> Descriptors | None:
         """A clip shorter than a cuboid is stretched to fill one."""
@@ -145,7 +145,7 @@ class MotionExtractor:
                 np.empty((0, 3), np.float32), {name: np.empty((0, dim), np.uint8) for name, dim in _DIMS.items()}
             )
         slabs = [slab.blocks for slab in self._slabs]
-        chosen = self._grid.fastest(np.mean([slab[:, _SPEED] for slab in slabs], 0), self._density)
+        chosen = self._grid.fastest(sum(slab[:, _SPEED] for slab in slabs) / np.float32(_SLABS), self._density)
         if self._is_robust and len(chosen) < min(_FEWEST, self._density):
             chosen = chosen[:0]
         corners = self._grid.corners[chosen]

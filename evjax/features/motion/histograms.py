@@ -97,7 +97,8 @@ def flow_planes(flow: np.ndarray, previous: np.ndarray, cell: int) -> np.ndarray
         cv2.Sobel(component, cv2.CV_32F, 1, 0, gradients[0], ksize=1)
         cv2.Sobel(component, cv2.CV_32F, 0, 1, gradients[1], ksize=1)
     np.subtract(flow, previous, out=vectors[3, :2])
-    np.sqrt(np.einsum("nihw,nihw->nhw", vectors[:, :2], vectors[:, :2]), out=vectors[:, 2])
+    squares = np.square(vectors[:, :2])
+    np.sqrt(squares[:, 0] + squares[:, 1], out=vectors[:, 2])
     planes = np.empty((3 * BINS + 3, height * width), np.float32)
     for first, each in zip((0, BINS + 1, 2 * BINS + 1), vectors, strict=False):
         np.matmul(_BINNING, each.reshape(3, -1), out=planes[first : first + BINS])
@@ -111,12 +112,15 @@ def root_normalised(histograms: np.ndarray, totals: np.ndarray | None = None) ->
     """Square roots of each row's shares, whose Euclidean distance is Hellinger's, as bytes: [n, ...] -> [n, dim]."""
     rows = histograms.reshape(len(histograms), math.prod(histograms.shape[1:]))
     # Steps of 1/400 clip only a bin that holds over 40% of its row.
-    return as_bytes(np.sqrt(rows * (400.0**2 / ((rows.sum(1) if totals is None else totals) + 1e-6))[:, None]))
+    scaled = rows * (400.0**2 / ((rows.sum(1) if totals is None else totals) + 1e-6))[:, None]
+    return as_bytes(cv2.sqrt(scaled, scaled) if len(rows) else scaled)
 
 
 def mirror(descriptors: np.ndarray, rows: np.ndarray, bins: np.ndarray) -> np.ndarray:
     """Turns some rows, in place, into those of the mirrored video. A row is left and right blocks in turn."""
-    descriptors[rows] = descriptors[rows].take(_mirrored_order(descriptors.shape[1], tuple(bins.tolist())), axis=1)
+    if len(chosen := rows.nonzero()[0]):  # Whole rows of the transpose move faster than single bytes do.
+        order = _mirrored_order(descriptors.shape[1], tuple(bins.tolist()))
+        descriptors[chosen] = cv2.transpose(cv2.transpose(descriptors.take(chosen, axis=0)).take(order, axis=0))
     return descriptors
 
 

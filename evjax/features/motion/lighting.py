@@ -9,7 +9,8 @@ _MOST_LEFT = 0.8  # The share of the difference that may remain if the light was
 
 def in_equal_light(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """Two grey pictures with their histograms matched, or None if that removes little of their difference."""
-    if np.abs(np.subtract(cv2.meanStdDev(first), cv2.meanStdDev(second))).max() < _LEAST_SHIFT:
+    moments = zip(cv2.meanStdDev(first), cv2.meanStdDev(second), strict=True)
+    if max(abs(before.item() - after.item()) for before, after in moments) < _LEAST_SHIFT:
         return None
     counts = [cv2.calcHist([image], [0], None, [256], [0, 256]).ravel() for image in (first, second)]
     # Tones that are crushed to black or white cannot be told apart again, so the richer picture is the one to change.

@@ -9,7 +9,7 @@ import numpy as np
 from evjax.features.motion.changes import ChangeDetector, Step
 
 _LONGEST_STEP = 1.05  # Seconds. A picture that stays for longer is a still scene, not a slow frame rate.
-_MOST_HELD = 14  # Frames. This bounds how late a descriptor can be at a high sampling rate.
+_MOST_HELD = 14  # Frames. This bounds the frames that wait at a high sampling rate.
 _CUT = 5.0  # How many times the error of the steps around it makes a step a cut.
 _LEAST_CUT = 2.0  # The least error of a cut, in squared grey levels.
 _SHORTEST_SHOT = 0.4  # Seconds. Jumps that come faster are slow footage under an overlay that keeps changing.
