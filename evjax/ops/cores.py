@@ -28,14 +28,14 @@ def _threads(arguments: Any) -> int:
 def over_cores(solve: Callable[..., T], problems: tuple[int, ...], most: int, *arguments: Any) -> T:
     """The results of all the problems, from up to `most` calls of `solve(is_wanted, *arguments)` side by side.
 
-    `solve` is jitted, and passes over the problems that are not wanted. That mask has the shape `problems`, with which
-    each of its results begins too.
+    `solve` is jitted, and passes over the problems that are not wanted. That mask is a scalar or has the shape
+    `problems`, with which each result's shape begins.
 
     >>> over_cores(jax.jit(lambda is_wanted, x: is_wanted * x), (3,), 2, np.array([4, 5, 6])).tolist()
     [4, 5, 6]
     """
     if most < 2 or (threads := min(most, _threads(arguments))) < 2:
-        return solve(np.ones(problems, bool), *arguments)
+        return solve(np.True_, *arguments)
     # Neighbouring problems tend to be equally hard, so they are dealt out in turn.
     owners = np.resize(np.arange(threads, dtype=np.int32), problems)
     arguments = jax.tree.map(lambda leaf: jax.device_put(leaf) if isinstance(leaf, np.ndarray) else leaf, arguments)

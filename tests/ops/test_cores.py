@@ -12,6 +12,7 @@ from evjax.ops import cores
 RNG = np.random.default_rng(0)
 POINTS = RNG.normal(size=(300, 4)).astype("f4")
 LARGE = {
+    "assignment_cost": (RNG.random((3, 167, 9, 9), "f4"),),
     "emd": (RNG.random((3, 701, 8, 16), "f4"), RNG.random((701, 8), "f4")),
     "fit_svm": (np.exp(POINTS @ POINTS.T / 8)[None], RNG.choice([-1, 1], (29, 300))),
 }
@@ -28,7 +29,7 @@ def test_sharing_changes_no_result(name, monkeypatch):
     monkeypatch.setattr(cores, "_joined", lambda owners, shares: calls.append(len(shares)) or joined(owners, shares))
     op = getattr(ops, name)
     shared, alone = op(*LARGE[name]), jax.jit(op)(*LARGE[name])
-    assert calls == [2] and shared.converged.all()
+    assert calls == [2] and np.all(getattr(shared, "converged", True))
     jax.tree.map(lambda ours, theirs: np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5), shared, alone)
 
 

@@ -186,7 +186,9 @@ def test_kernels_are_shared_as_by_a_discriminant_on_pairs_and_padding_changes_no
 def test_among_long_videos_look_alikes_raise_fewer_alarms_unless_the_event_is_common(events, alarms):
     rng, rows = np.random.default_rng(0), np.arange(450)
     # Three examples, the other occurrences, eight look-alikes, and ordinary windows.
-    scores = np.select([rows < 3 + events, rows < 11 + events], [0.8, 0.45 - rows / 1000], 0.1 * rng.normal(size=450))[:, None]
+    scores = np.select([rows < 3 + events, rows < 11 + events], [0.8, 0.45 - rows / 1000], 0.1 * rng.normal(size=450))[
+        :, None
+    ]
     is_labelled = rows < 3
 
     def logits(is_sparse):

@@ -70,7 +70,7 @@ def _mismatch(problem: Problem, gamma: jax.Array) -> jax.Array:
     is_source = np.zeros(problem.distances.shape[1], bool)
     is_source[: len(problem.is_target)] = ~problem.is_target
     distances = pad(problem.distances.astype(np.float32, copy=False), 2)
-    return quickly_compiled(domain_mismatch)(distances, gamma, pad(is_source), pad(~is_source))
+    return domain_mismatch(distances, gamma, pad(is_source), pad(~is_source))
 
 
 def _lenders(events: int, settings: Settings) -> np.ndarray:

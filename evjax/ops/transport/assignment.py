@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from typing import Literal, NamedTuple, get_args
 
 import jax
@@ -11,6 +12,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from evjax.ops import tiling
+from evjax.ops.cores import over_cores
 from evjax.ops.transport.augmenting import best_columns
 
 Solver = Literal["batched", "ott"]
@@ -25,7 +27,6 @@ class Assignment(NamedTuple):
     permutation: jax.Array  # [..., R] int: the column that each row is matched to.
 
 
-@functools.partial(jax.jit, static_argnames="solver")
 def assignment_cost(cost: ArrayLike, *, solver: Solver = "batched") -> jax.Array:
     """The mean cost of the best one-to-one matching of rows to columns, exactly.
 
@@ -43,12 +44,19 @@ def assignment_cost(cost: ArrayLike, *, solver: Solver = "batched") -> jax.Array
     >>> float(assignment_cost(jnp.array([[4.0, 1.0], [2.0, 9.0]])))
     1.5
     """
-    problems = _as_problems(cost)
     check_solver(solver)
-    by_subsets = solver == "batched" and problems.shape[-1] <= _LARGEST_BY_SUBSETS
-    return (_solve_by_subsets(problems) if by_subsets else _solve_by_paths(problems, solver)).reshape(
-        jnp.shape(cost)[:-2]
-    )
+    shape = np.shape(cost)
+    is_shared = solver == "batched" and len(shape) > 2 and shape[-1] > _LARGEST_BY_SUBSETS
+    cores = math.prod(shape[:-1]) // _COLUMNS_IN_A_CPU_BATCH if is_shared else 1
+    return over_cores(functools.partial(_assignment_cost, solver=solver), shape[:-2], cores, cost)
+
+
+@functools.partial(jax.jit, static_argnames="solver")
+def _assignment_cost(is_wanted: jax.Array, cost: ArrayLike, solver: Solver) -> jax.Array:
+    problems = _as_problems(cost)
+    if solver == "batched" and problems.shape[-1] <= _LARGEST_BY_SUBSETS:
+        return _solve_by_subsets(problems).reshape(jnp.shape(cost)[:-2])
+    return _mean_cost(problems, _hungarian(problems, solver, is_wanted)).reshape(jnp.shape(cost)[:-2])
 
 
 @jax.jit
@@ -135,9 +143,9 @@ def _minimum_ignoring_nan(a: jax.Array, b: jax.Array) -> jax.Array:
     return lax.select(lax.lt(a, b), a, b)
 
 
-def _solve_by_paths(cost: jax.Array, solver: Solver = "batched") -> jax.Array:
+def _solve_by_paths(cost: jax.Array) -> jax.Array:
     """[problems, R, R] -> [problems]."""
-    return _mean_cost(cost, _hungarian(cost, solver))
+    return _mean_cost(cost, _hungarian(cost))
 
 
 def _matched(values: jax.Array, permutation: jax.Array) -> jax.Array:
@@ -159,8 +167,8 @@ def _hungarian_preferring_identity(cost: jax.Array) -> Assignment:
     return Assignment(value, jnp.where(jnp.isnan(value)[:, None], -1, permutation))
 
 
-def _hungarian(cost: jax.Array, solver: Solver = "batched") -> jax.Array:
-    """[problems, R, R] -> [problems, R]: the column of each row in a best matching."""
+def _hungarian(cost: jax.Array, solver: Solver = "batched", is_wanted: ArrayLike = True) -> jax.Array:
+    """[problems, R, R] -> [problems, R]: the column of each row in a best matching, at least of the wanted problems."""
     count, size, _ = cost.shape
     if not count:
         return jnp.zeros((0, size), int)
@@ -174,8 +182,14 @@ def _hungarian(cost: jax.Array, solver: Solver = "batched") -> jax.Array:
     if solver == "ott":  # Side by side, each of its problems waits for the slowest, which pays only on an accelerator.
         return lax.map(_hungarian_of_ott, bounded, batch_size=None if tiling.on_cpu() else most)
     lanes = -(-count // -(-count // most))
-    batches = jnp.pad(bounded, ((0, -count % lanes), (0, 0), (0, 0))).reshape(-1, lanes, size, size)
-    return lax.map(best_columns, batches).reshape(-1, size)[:count]
+    is_wanted = jnp.broadcast_to(jnp.ravel(is_wanted), count)
+    queue = jnp.argsort(~is_wanted, stable=True)
+
+    def solve_batch(batch: jax.Array, columns: jax.Array) -> jax.Array:
+        chosen = lax.dynamic_slice_in_dim(queue, batch * lanes, lanes)  # The last batch overlaps the one before.
+        return columns.at[chosen].set(best_columns(bounded[chosen]))
+
+    return lax.fori_loop(0, -(-is_wanted.sum() // lanes), solve_batch, jnp.zeros((count, size), int))
 
 
 def _hungarian_of_ott(cost: jax.Array) -> jax.Array:

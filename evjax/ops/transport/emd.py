@@ -84,7 +84,7 @@ def _emd(
     is_wanted: jax.Array, cost: ArrayLike, a: ArrayLike | None, b: ArrayLike | None, tol: float, solver: Solver
 ) -> Transport:
     def solve(problems: Problems, estimate: Estimate, tol: jax.Array) -> Estimate:
-        return _solve(problems, estimate._replace(converged=~is_wanted.ravel()), tol, solver)
+        return _solve(problems, estimate._replace(converged=estimate.converged | ~is_wanted.ravel()), tol, solver)
 
     estimate = _solve_batch(solve, cost, a, b, tol, with_plan=False)
     return Transport(estimate.cost, estimate.gap, estimate.converged)
