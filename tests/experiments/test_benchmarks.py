@@ -10,8 +10,9 @@ import pytest
 import evjax
 from evjax import cli
 from evjax.pipeline.execution import process
-from experiments.benchmarks import commands, jobs, labelling, large, ops, scaling, stage_timer
+from experiments.benchmarks import commands, jobs, labelling, large, ops, scaling, stage_timer, text_search
 from experiments.benchmarks.workloads import amkl, assignment, chi2, codebook, embeddings, emd, robust_pca, svm
+from tests.colour_network import ColourNetwork, write_colours
 from tests.commands import SMALL
 
 ROOT = Path(__file__).parents[2]
@@ -97,3 +98,11 @@ def test_the_labelling_benchmark(sets, in_process, monkeypatch, capsys):
     labelling.main([f"--piles={sets.source}", "--answers=5", *SMALL])
     (row,) = rows(capsys)
     assert row.startswith("| 15 | ")
+
+
+def test_the_benchmark_of_searching_by_text(in_process, monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("EVJAX_CACHE", str(tmp_path / "cache"))
+    network = ColourNetwork().install(monkeypatch)
+    monkeypatch.setattr(text_search, "time_command", jobs.time_command)
+    text_search.main([f"--piles={write_colours(tmp_path / 'red.mp4', ('red', 2))}"])
+    assert len(rows(capsys)) == 1 and network.snippets
