@@ -11,7 +11,7 @@ from evjax import methods, ops
 from evjax.config import to_settings
 from evjax.errors import UserError
 from evjax.methods.scoring import class_scores
-from evjax.pipeline.jobs.precomputed import checked_distances, group_numbers
+from evjax.pipeline.jobs.precomputed import checked_distances, numbered_groups
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -93,7 +93,7 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
                 checked_distances(self._distances(samples[self.order_])),
                 np.where(np.arange(len(classes))[:, None] == shown, 1, -1).astype(np.float32),
                 is_target[is_labelled],
-                group_numbers(names, len(shown)),
+                numbered_groups(names, len(shown)),
             )
             self.fit_ = methods.fit(problem, to_settings({**(self.settings or {}), "method": self.method}))
         except UserError as error:

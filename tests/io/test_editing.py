@@ -75,3 +75,9 @@ def test_a_list_that_cannot_take_answers_is_refused_untouched(name, content, cau
     with pytest.raises(UserError, match=cause):
         LabelList(tmp_path / name)
     assert (tmp_path / name).read_bytes() == content
+
+
+def test_the_open_rows_of_a_list_of_suggestions_stay_and_raise_no_warning_at_each_answer(clip, tmp_path, caplog):
+    (path := tmp_path / "next.csv").write_text("path,label,start,end,predicted\na.mp4,hug,0,1,hug\na.mp4,,2,3,hug\n")
+    LabelList(path).put(clip("kick"))
+    assert not caplog.text and "a.mp4,,2,3,hug" in path.read_text()

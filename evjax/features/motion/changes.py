@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from evjax.features.motion.flow import FLOW_STEP
+from evjax.features.motion.flow import FLOW_STEP, dense_inverse_search
 from evjax.features.motion.lighting import in_equal_light
 
 _WINDOW = (5, 5)
@@ -38,9 +38,7 @@ class ChangeDetector:
     """Compares each frame with the last one that differed, and searches for flow only if this one differs too."""
 
     def __init__(self) -> None:
-        self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-        self._search.setFinestScale(0)
-        self._search.setGradientDescentIterations(8)
+        self._search = dense_inverse_search()
         self._search.setPatchStride(_PATCH_STRIDE)
         self._reference: np.ndarray | None = None
         self._difference: np.ndarray | None = None  # That of the last step, at unit length.

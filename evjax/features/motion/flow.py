@@ -6,13 +6,19 @@ import numpy as np
 FLOW_STEP = 2  # Pixels between flow vectors. Finer flow takes three times as long, and gains under a point of MAP.
 
 
+def dense_inverse_search() -> cv2.DISOpticalFlow:
+    """The optical flow of Kroeger et al. (2016), at the full size of the pictures that it is given."""
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    search.setFinestScale(0)
+    search.setGradientDescentIterations(8)
+    return search
+
+
 class Flow:
-    """Dense inverse search (Kroeger et al. 2016) from each frame to the next."""
+    """The optical flow from each frame to the next."""
 
     def __init__(self) -> None:
-        self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-        self._search.setFinestScale(0)
-        self._search.setGradientDescentIterations(8)
+        self._search = dense_inverse_search()
         self._previous: np.ndarray | None = None
 
     def push(self, frame: np.ndarray) -> np.ndarray | None:

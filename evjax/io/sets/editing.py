@@ -85,7 +85,7 @@ class LabelList:
     def _rows(self) -> list[Listed]:
         if not self._content().removeprefix(codecs.BOM_UTF8).strip():
             return []
-        return list(read_list(self.path, True, Locator(self.path.absolute().parent), MAX_ROWS))
+        return list(read_list(self.path, True, Locator(self.path.absolute().parent), MAX_ROWS, quiet=True))
 
     def _written(self, video: Path) -> str:
         """Relative where the video is below the list's folder, so that the two can move together."""

@@ -27,7 +27,7 @@ class Listed(NamedTuple):
     row: int = 0  # Of a list, as a spreadsheet counts.
 
 
-def read_list(table: Path, labels: bool, locator: Locator, most: int) -> Iterator[Listed]:
+def read_list(table: Path, labels: bool, locator: Locator, most: int, *, quiet: bool = False) -> Iterator[Listed]:
     """One entry for each row. In the list that `suggest` writes, rows that are still unlabelled are left out."""
     columns = ["group", "start", "end", "fps", "features", *["label", "predicted"] * labels]
     ready = functools.cache(functools.partial(_ready_clips, locator))
@@ -49,7 +49,7 @@ def read_list(table: Path, labels: bool, locator: Locator, most: int) -> Iterato
         yield Listed(clip, exists, row.error, row.number)
     if unanswered and not first_rows:
         raise UserError(f"{table}: its label column is still empty; fill in some of it, and save it")
-    if unanswered:
+    if unanswered and not quiet:
         log.warning("%s: left out %s rows whose label is not filled in yet", table, f"{unanswered:,}")
     for label, row in first_rows.items():
         if len(parts := _LABEL_SEPARATORS.split(label)) > 1 and all(part and part in first_rows for part in parts):

@@ -23,10 +23,8 @@ _TOUCHED = 0.2  # Between the two it is used neither for nor against.
 _COST = 10.0
 # Motion boundaries carry over best to new people and places. Folds cannot learn that when annotated videos share those.
 _BOUNDARY_WEIGHT = 3.0
-_TRUST, _FAINT = (
-    3.0,
-    0.02,
-)  # A window's odds are multiplied by this power of its video's recovered score, plus a little.
+# A window's odds are multiplied by this power of its video's recovered score, plus a little.
+_TRUST, _FAINT = 3.0, 0.02
 _FOR, _AGAINST = 0.5, 0.1  # Between these chances a window gets no guessed label.
 
 

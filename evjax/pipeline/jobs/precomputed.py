@@ -36,7 +36,7 @@ def checked_distances(matrices: ArrayLike) -> np.ndarray:
     return distances.clip(0)
 
 
-def group_numbers(groups: Sequence[Hashable] | None, count: int) -> np.ndarray:
+def numbered_groups(groups: Sequence[Hashable] | None, count: int) -> np.ndarray:
     """Numbers the groups of `count` videos. A video whose group is None or empty gets one of its own."""
     names = [None] * count if groups is None else groups
     return numbered((index,) if name in (None, "") else name for index, name in enumerate(names))
@@ -54,7 +54,7 @@ def as_study(
     shown = label_matrix(names, events)
     if not events or (shown[:, list(map(bool, names))] > 0).all(1).any():
         raise UserError("every event needs a labelled video that shows it, and one that does not")
-    return Study(matrices, tuple(map(str, range(len(matrices)))), events, shown, is_target, group_numbers(groups, n))
+    return Study(matrices, tuple(map(str, range(len(matrices)))), events, shown, is_target, numbered_groups(groups, n))
 
 
 def score_distances(
