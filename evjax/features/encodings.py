@@ -32,7 +32,7 @@ class EncodingKind(NamedTuple):
 
 
 def _fit_words(x: np.ndarray, encoding: Encoding) -> tuple[Arrays, jax.Array]:
-    codebook = ops.fit_codebook(x, x[: encoding.words], tol=3e-3)
+    codebook = jit_lightly(ops.fit_codebook)(x, x[: encoding.words], tol=3e-3)
     return {"words": codebook.words}, codebook.converged
 
 
