@@ -191,7 +191,8 @@ class FitDetails:
     steps: np.ndarray | None = None  # [events]
     transfer: np.ndarray | None = None  # The correlation between the source's classifier and the target's.
     name_weight: np.ndarray | None = None  # Of the events' names, beside the kernel.
-    pile: np.ndarray | None = None  # -1, 0 or 1 for an open, undecided or closed pile; and the share with an event.
+    # -1, 0 or 1 for a pile that was found open, undecided or closed; its share of events; and 1 if taken to be open.
+    pile: np.ndarray | None = None
     quality: np.ndarray | None = None  # [events, 3]: the expected average precision, and the ends of its range.
     guesses: np.ndarray | None = None  # [events]: the unlabelled rows that its description made examples of it.
     label_beliefs: np.ndarray | None = None  # [labelled, events + 1]: how likely each event, and none, is for a video.

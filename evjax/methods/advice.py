@@ -40,6 +40,11 @@ def pile_conclusion(model: Model) -> str | None:
         )
     if state > 0:
         return "The unlabelled videos look closed: they are much like the labelled ones."
+    if model.details.pile[2]:
+        return (
+            "Cannot tell whether events fill the unlabelled videos. As those are long, they are taken to show mostly "
+            "none; if every moment shows an event, set --config.auto.pile=closed. More labels would settle it too."
+        )
     return (
         "Cannot tell whether the unlabelled videos each show an event, so most will get their likeliest. If most show "
         "none, set --config.auto.pile=open; if each shows one, closed. More labels would settle it too."
@@ -56,7 +61,11 @@ def quality_lines(model: Model, has_network: bool) -> list[str]:
     order = np.argsort(np.nan_to_num(quality[:, 0], nan=-1), kind="stable")
     width = max(len(model.events[event]) for event in order[:_MOST_LISTED])
     lines = ["Expected average precision, from held-out labels, with its likely range:"]
-    if model.details.pile is not None and not model.details.pile[0] and model.settings["auto"]["pile"] == "infer":
+    if (
+        model.details.pile is not None
+        and not model.details.pile[::2].any()
+        and model.settings["auto"]["pile"] == "infer"
+    ):
         lines.append("  If the events are rare among your videos, expect the low end of each range.")
     for event in order[:_MOST_LISTED]:
         figures = (

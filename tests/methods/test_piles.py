@@ -17,14 +17,15 @@ CLOSED = np.arange(PILE) % EVENTS
 OPEN = np.where(np.arange(PILE) < 2 * EVENTS, CLOSED, EVENTS + np.arange(PILE) % 12)  # Most are of twelve other kinds.
 
 
-def learn(seed, pile, tests, gap=5.0, source=OWN[:0], source_labels=OWN[:0], own=OWN, pile_is="infer"):
+def learn(seed, pile, tests, gap=5.0, source=OWN[:0], source_labels=OWN[:0], own=OWN, pile_is="infer", **fields):
     """The fit, and the scores of new videos of the kinds `tests`. Kinds past the events are background."""
     kinds, rng = np.concatenate([tests, source, own, pile]), np.random.default_rng(seed)
     views = gap * np.eye(20)[kinds, None] * [[1], [0.5]] + rng.normal(size=(len(kinds), 2, 20))
     distances = np.array([cdist(x, x[len(tests) :]) for x in views.swapaxes(0, 1)], "f4")
     labels = np.where(np.arange(EVENTS)[:, None] == np.append(source_labels, own), 1, -1).astype("f4")
     rows = np.arange(labels.shape[1])
-    found = fit(Problem(distances[:, len(tests) :], labels, rows >= len(source), rows), Settings(auto=Auto(pile_is)))
+    problem = Problem(distances[:, len(tests) :], labels, rows >= len(source), rows, **fields)
+    found = fit(problem, Settings(auto=Auto(pile_is)))
     outputs = decision_values(found.classifier, distances[:, : len(tests)])
     return found, class_scores(outputs, found.classifier.link, EVENTS, found.classifier.tail)
 
@@ -63,6 +64,17 @@ def test_stating_open_makes_background_of_what_an_undecided_pile_would_not():
     assert found.details.pile[0] == 0
     assert np.mean(inferred.argmax(1)[OPEN >= EVENTS] == EVENTS) < 0.5
     assert np.mean(stated.argmax(1)[OPEN >= EVENTS] == EVENTS) > 0.9
+
+
+def test_long_videos_are_taken_to_be_open_unless_they_are_shown_to_be_closed():
+    found, scores = learn(2, np.where(np.arange(PILE) < 88, CLOSED, OPEN), OPEN, are_windows=True)
+    assert found.details.pile[::2].tolist() == [0, 1]
+    assert np.mean(scores.argmax(1)[OPEN >= EVENTS] == EVENTS) > 0.9
+
+    runs = [learn(seed, CLOSED, CLOSED, are_windows=True) for seed in range(6)]
+    closed = [scores for each, scores in runs if each.details.pile[0] == 1]
+    assert closed and np.mean(np.argmax(closed, 2) == CLOSED) > 0.97
+    assert all(learn(seed, CLOSED, CLOSED, are_windows=True, event_share=0.01)[0].details.pile[2] for seed in range(6))
 
 
 @pytest.mark.parametrize("rest", ["events", "background"])

@@ -126,7 +126,7 @@ def fit_dense(problem: Problem, options: Auto) -> tuple[Fit, Constants]:
         channel_weights=weights,
         transfer=np.array(prior.transfer),
         name_weight=np.array(name_weight),
-        pile=np.array([fit.state, fit.coverage], np.float32) if len(unlabelled) else None,
+        pile=np.array([fit.state, fit.coverage, fit.is_thresholded], np.float32) if len(unlabelled) else None,
         quality=_quality(
             *(fit, y[target, :events] > 0, groups[target], is_labelled, abs(prior.mean[:, :events]).sum(0) > 0),
             *(exclusive, options.pile == "closed" or bool(fit.state > 0)),

@@ -79,7 +79,8 @@ def fit_open_set_gp(
         noise: The variance of a label.
         stated: -1 if the unlabelled videos are known to be open, 1 if closed, and 0 to infer it.
         self_train: Whether unlabelled videos may get guessed labels.
-        are_windows: Whether the unlabelled videos are mostly overlapping windows of long ones.
+        are_windows: Whether the unlabelled videos are mostly overlapping windows of long ones. Those are taken to be
+            open where the labels cannot tell.
         event_share: The share of the time that an event takes in the videos that have it; 0 if that is not known.
         exclusive: Whether the logits are for a softmax, or for one sigmoid each.
 
@@ -108,13 +109,17 @@ def fit_open_set_gp(
     # What are the unlabelled videos?
     cautious = regress(_CAUTIOUS_NOISE)
     closedness, coverage = measure_coverage(cautious, targets[:, :events], mean[:, :events], groups, is_unlabelled)
-    is_open, is_closed = (closedness < 0.05) & (coverage < 0.45), (closedness > 0.85) & (coverage > 0.8)
+    # Examples that are hard to recognise make any videos look closed. Those whose labelled spans are sparse are not.
+    may_be_closed = ~(are_windows & (event_share > 0) & (event_share < _SAFE_SHARE)) & has_unlabelled
+    is_open, is_closed = (closedness < 0.05) & (coverage < 0.45), may_be_closed & (closedness > 0.85) & (coverage > 0.8)
     state = jnp.where(has_unlabelled, is_closed.astype(int) - is_open, UNDECIDED)
-    acting = jnp.where(has_no_rival, OPEN, jnp.where(stated == UNDECIDED, state, stated))
+    # Many labels leave the question open only where most unlabelled videos do show an event, and guesses then pay.
+    is_mostly_closed = may_be_closed & (is_labelled.sum() >= _MANY_LABELS) & (closedness > 0.15) & (coverage > 0.7)
+    # Long videos are seldom filled with events, and taking them to be so would turn whole minutes into false alarms.
+    inferred = jnp.where(has_unlabelled & are_windows & (state == UNDECIDED) & ~is_mostly_closed, OPEN, state)
+    acting = jnp.where(has_no_rival, OPEN, jnp.where(stated == UNDECIDED, inferred, stated))
     # Labelled background is a class like any other, unless the events are shown to be rare.
     is_thresholded = has_unlabelled & (acting == OPEN) & (~has_background | (state == OPEN))
-    # Many labels leave the question open only where most unlabelled videos do show an event, and guesses then pay.
-    is_mostly_closed = has_unlabelled & (is_labelled.sum() >= _MANY_LABELS) & (closedness > 0.15) & (coverage > 0.7)
     guesses_closed = (acting != OPEN) & ((state == CLOSED) | is_mostly_closed) & self_train
     # The posterior, before any guess.
     open_noise = jnp.where(are_windows, _WINDOW_NOISE, _OPEN_NOISE)
