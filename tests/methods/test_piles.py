@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 
 from evjax.config.settings import Auto, Settings
 from evjax.methods import decision_values, fit
+from evjax.methods.auto.localizing import are_events_sparse
 from evjax.methods.metrics import average_precisions
 from evjax.methods.scoring import class_scores
 from evjax.records import Problem
@@ -140,3 +141,15 @@ def test_confidence_is_held_back_where_held_out_labels_are_often_wrong():
     easy, hard = (learn(0, CLOSED, CLOSED, gap, pile_is="closed")[0].classifier.tail for gap in (8.0, 1.0))
     assert easy == pytest.approx(np.log(13) + 0.5)  # All twelve are right.
     assert hard == pytest.approx(1.2)
+
+
+@pytest.mark.parametrize(("filled", "is_sparse"), [(2, True), (30, False)])
+def test_whole_videos_show_whether_their_events_fill_them(filled, is_sparse):
+    videos, rng = np.arange(240) // 40, np.random.default_rng(0)
+    kinds = np.where(np.arange(240) % 40 < filled, videos % 2, rng.integers(2, 20, 240))
+    x = 5 * np.eye(20)[kinds] + rng.normal(size=(240, 20))
+    labels, everywhere = np.where(np.arange(2)[:, None] == videos % 2, 1, -1), np.ones(240, bool)
+    problem = Problem(cdist(x, x)[None], labels, everywhere, videos, videos=videos, is_somewhere=everywhere)
+    kernel = np.exp(-(problem.distances[0] ** 2) / 90)
+    assert are_events_sparse(problem, kernel) == is_sparse
+    assert not are_events_sparse(problem.of_rows(np.arange(80)), kernel[:80, :80])  # One video an event cannot tell.

@@ -13,8 +13,10 @@ from evjax.methods.auto.dense import fit_dense
 from evjax.methods.auto.described import fit_with_guesses
 from evjax.methods.auto.kernel import ChannelKernels
 from evjax.methods.auto.large import fit_large
-from evjax.methods.auto.localizing import locate_events
+from evjax.methods.auto.localizing import are_events_sparse, locate_events
 from evjax.records import Fit, Problem
+
+_SPARSE_SHARE = 0.01  # Of a long video's time, taken for events that evidently do not fill it.
 
 
 def auto(problem: Problem, settings: Settings) -> Fit:
@@ -22,13 +24,17 @@ def auto(problem: Problem, settings: Settings) -> Fit:
     if problem.is_somewhere is None or not problem.is_somewhere.any():
         return fit_with_guesses(problem, settings.auto, _fit)
     kernels = ChannelKernels(problem)
-    shown = locate_events(problem, kernels.mix(kernels.prior_weights).kernel)
+    kernel = kernels.mix(kernels.prior_weights).kernel
+    shown, share = (
+        locate_events(problem, kernel),
+        problem.event_share or _SPARSE_SHARE * are_events_sparse(problem, kernel),
+    )
     # A target video's other windows become unlabelled. A source video's are dropped, being of another domain.
     is_labelled, total = shown.any(0) | ~problem.is_somewhere, problem.distances.shape[1]
     rows = np.r_[
         np.flatnonzero(is_labelled), np.flatnonzero(~is_labelled & problem.is_target), len(is_labelled) : total
     ]
-    located = replace(problem, labels=np.where(shown, 1, -1).astype(np.float32))
+    located = replace(problem, labels=np.where(shown, 1, -1).astype(np.float32), event_share=share)
     are_windows = problem.are_windows or 2 * (total - len(is_labelled)) < len(rows) - is_labelled.sum()
     located = replace(located.of_rows(rows, labelled=int(is_labelled.sum())), are_windows=bool(are_windows))
     fit = fit_with_guesses(located, settings.auto, _fit)

@@ -9,6 +9,7 @@ _ROUNDS = 2
 _CHOSEN_NOISE, _ORDINARY_NOISE = 0.3, 3.0
 _NEAR_BEST = 0.8  # A window is chosen if it scores this share of its video's best, both above the video's median.
 _EVEN_SAY = 6  # With so many other videos of an event, a classifier counts as much as the nearest neighbours do.
+_FILLING = 0.25  # Of the way from chance to all: the windows that resemble their video's label, if events fill videos.
 
 
 def _whitened(kernel: np.ndarray) -> np.ndarray:
@@ -67,3 +68,16 @@ def locate_events(problem: Problem, kernel: np.ndarray) -> np.ndarray:
         learned = ridge.held_out(noisy, np.pad(chosen.T, ((0, spare), (0, 0))), groups)[:n].T
         chosen = choose(first + np.minimum(say, 4) * _standardised(learned, somewhere))
     return chosen
+
+
+def are_events_sparse(problem: Problem, kernel: np.ndarray) -> bool:
+    """Whether most windows of the target's long videos are as like the videos of other labels as those of their own."""
+    assert problem.videos is not None and problem.is_somewhere is not None
+    shown, rows = problem.labels > 0, np.flatnonzero(problem.is_somewhere & problem.is_target)
+    is_other = problem.videos[rows, None] != problem.videos
+    counts = is_other @ shown.T.astype(np.float32)
+    if not counts.size or not counts.all():  # Some event has no second video to be compared with.
+        return False
+    likeness = (kernel[rows, : shown.shape[1]] * is_other) @ shown.T / counts
+    right, chance = shown[(likeness - likeness.mean(0)).argmax(1), rows].mean(), shown[:, rows].mean()
+    return bool(right - chance < _FILLING * (1 - chance))
