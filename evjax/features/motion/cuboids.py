@@ -145,7 +145,7 @@ class MotionExtractor:
                 np.empty((0, 3), np.float32), {name: np.empty((0, dim), np.uint8) for name, dim in _DIMS.items()}
             )
         slabs = [slab.blocks for slab in self._slabs]
-        chosen = self._grid.fastest(sum(slab[:, _SPEED] for slab in slabs) / np.float32(_SLABS), self._density)
+        chosen = self._grid.fastest(np.mean([slab[:, _SPEED] for slab in slabs], 0), self._density)
         if self._is_robust and len(chosen) < min(_FEWEST, self._density):
             chosen = chosen[:0]
         corners = self._grid.corners[chosen]
