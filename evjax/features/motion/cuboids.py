@@ -33,7 +33,8 @@ _CELL = 8  # Pixels; also the step between cuboids.
 _BLOCK_SIDES = (1, 2)  # In cells. A cuboid is 2 x 2 blocks in each of its slabs.
 _SLAB_FRAMES, _SLABS = 2, 3
 _NARROWEST = 64  # Pixels; optical flow needs this many.
-_RUN_PIXELS = 4e6  # Of the frames that go through each step together, so that its code stays in the CPU's cache.
+# Frames go through each step in runs, so that its code stays in the CPU's cache: at most so many, of so many pixels.
+_RUN, _RUN_PIXELS = 200, 4e6
 _MOVING = 0.1  # Mean flow, in pixels a frame, under which a cuboid is left out.
 _FEWEST = 3  # Cuboids overlap, so anything that moves is in several. Fewer at one moment are a speck of noise.
 _HOG, _HOF, _MBH, _SPEED, _JERK = slice(0, 8), slice(8, 17), slice(17, 33), 33, 34  # Planes of a cell.
@@ -83,7 +84,8 @@ class MotionExtractor:
     def push(self, frame: np.ndarray) -> Descriptors | None:
         self._waiting.append((frame, self._pushed / self.view.rate if self.shown_at is None else self.shown_at))
         self._pushed += 1
-        return _joined(self._add(self._catch_up())) if len(self._waiting) * frame.size >= _RUN_PIXELS else None
+        is_full = len(self._waiting) >= min(_RUN, _RUN_PIXELS / frame.size)
+        return _joined(self._add(self._catch_up())) if is_full else None
 
     def finish(self) -> Descriptors | None:
         """A clip shorter than a cuboid is stretched to fill one."""
