@@ -159,7 +159,7 @@ def test_evaluating_on_a_training_video_is_not_silent(model_file, sets, caplog):
 def test_memory_does_not_grow_with_a_videos_length(tmp_path, small_config):
     settings = evjax.config.to_settings(small_config().to_dict())
     peaks = []
-    for frames in (350, 1050):
+    for frames in (700, 2100):  # Both have several runs of frames, and fill several chunks.
         path = write_scenes(tmp_path / f"{frames}.mp4", scene((2, 0), frames=frames))
         tracemalloc.start()
         extract_descriptors(identify(Clip("", path), settings, Cache(tmp_path)), settings)
