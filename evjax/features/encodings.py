@@ -12,6 +12,7 @@ import numpy as np
 from evjax import ops
 from evjax.config.settings import Encoding, LocalSettings
 from evjax.ops.compiling import jit_lightly, quickly_compiled
+from evjax.ops.cores import map_over_cores
 from evjax.records import Descriptors
 
 VERSION = 1  # Part of the cache key: raise it with any change to vocabularies or encodings.
@@ -126,7 +127,8 @@ def fit_vocabulary(sample: Descriptors, encoding: Encoding, seed: int) -> dict[s
     # Repeating a small sample up to the full size keeps to one shape.
     rows = np.resize(np.random.default_rng(seed).permutation(len(sample)), KINDS[encoding.kind].sample_size(encoding))
     fit = KINDS[encoding.kind].fit
-    fits = jax.device_get({part: fit(x[rows].astype(np.float32), encoding) for part, x in sample.parts.items()})
+    fitted = map_over_cores(lambda x: fit(x[rows].astype(np.float32), encoding), sample.parts.values())
+    fits = jax.device_get(dict(zip(sample.parts, fitted, strict=True)))
     vocabulary = {f"{part}.{name}": array for part, (arrays, _) in fits.items() for name, array in arrays.items()}
     return vocabulary | {"converged": np.array(all(converged for _, converged in fits.values()))}
 
@@ -135,7 +137,7 @@ def of_part(vocabulary: Arrays, part: str) -> Arrays:
     return {name.removeprefix(f"{part}."): array for name, array in vocabulary.items() if name.startswith(f"{part}.")}
 
 
-@partial(jax.jit, static_argnames=("kind", "level"))
+@partial(jit_lightly, static=("kind", "level"))
 def _sums(vocabulary: Arrays, parts: Arrays, positions: jax.Array, kind: str, level: int) -> Arrays:
     volume = ops.volume_index(positions, level=level)
     return {
@@ -197,7 +199,8 @@ def _encode_blocks(
         for part, descriptors in batch.parts.items():
             words = vocabulary[f"{part}.words"]
             total = counts.setdefault(part, np.zeros((moments, finest, finest, len(words)), np.float32))
-            np.add.at(total, (moment, row, column, np.asarray(ops.nearest_word(descriptors, words))[: len(t)]), 1)
+            nearest = np.asarray(jit_lightly(ops.nearest_word)(descriptors, words))
+            np.add.at(total, (moment, row, column, nearest[: len(t)]), 1)
     return {f"{part}/L{level}": _block_sets(total, 2**level) for part, total in counts.items() for level in levels}
 
 

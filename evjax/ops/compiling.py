@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import loky
 import numpy as np
 
 P = ParamSpec("P")
@@ -16,9 +17,17 @@ _EMITTERS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__vers
 
 
 @functools.cache
-def jit_lightly(op: Callable, static: tuple[str, ...] = (), level: int = 1) -> Callable:
-    """`jax.jit`, with less optimisation or, at level 0, none. Products and factorisations are as fast as ever."""
-    return jax.jit(op, static_argnames=static, compiler_options=_EMITTERS | {"xla_backend_optimization_level": level})
+def jit_lightly(op: Callable, static: tuple[str, ...] = (), level: int = 1, has_short_sums: bool = False) -> Callable:
+    """`jax.jit`, with less optimisation or, at level 0, none. Products and factorisations are as fast as ever.
+
+    XLA makes each sum a tree of partial sums, for accuracy. An op that `has_short_sums` is spared compiling those.
+    """
+    options = _EMITTERS | {
+        "xla_backend_optimization_level": level,
+        "xla_cpu_parallel_codegen_split_count": loky.cpu_count(),  # Each part costs time, and XLA would make 32.
+    }
+    options |= {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if has_short_sums else {}
+    return jax.jit(op, static_argnames=static, compiler_options=options)
 
 
 def quickly_compiled(op: Callable[P, T]) -> Callable[P, T]:

@@ -1,28 +1,52 @@
-"""Shares an op's independent problems among a CPU's cores. XLA runs a loop of small steps on one core alone."""
+"""Shares independent work among a CPU's cores. XLA runs a loop of small steps on one core alone."""
 
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import loky
 import numpy as np
 
 from evjax.ops import tiling
 
-T = TypeVar("T")
+Item, T = TypeVar("Item"), TypeVar("T")
 
-_MOST_THREADS = 8  # Each holds a whole set of results.
+_MOST_THREADS = 8  # Each holds its own working memory and results.
+_AHEAD = 4  # Items for each thread that are started before their results are wanted.
 
 
-def _threads(arguments: Any) -> int:
+def _threads(arguments: Any = ()) -> int:
     """One under a transformation, and under any setting that holds for the calling thread alone."""
     probe = jax.device_put(0)  # Within `jit` it is traced, though the arguments may all be constants.
     is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((probe, arguments)))
-    if is_traced or not tiling.on_cpu() or jax.enable_x64.value or jax.default_device.value:
+    is_one_cpu = tiling.on_cpu() and jax.local_device_count() == 1
+    if is_traced or not is_one_cpu or jax.enable_x64.value or jax.default_device.value:
         return 1
-    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, _MOST_THREADS)
+    return min(loky.cpu_count(), _MOST_THREADS)
+
+
+def map_over_cores(function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+    """`map`, with a thread for each core. Whatever the function has to compile is compiled side by side too.
+
+    >>> [int(square) for square in map_over_cores(jax.jit(jnp.square), range(4))]
+    [0, 1, 4, 9]
+    """
+    if (threads := _threads()) == 1:
+        yield from map(function, items)
+        return
+    pool, started = ThreadPoolExecutor(threads), deque[Future[T]]()
+    try:
+        for item in items:
+            started.append(pool.submit(lambda each: jax.block_until_ready(function(each)), item))
+            if len(started) > _AHEAD * threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def over_cores(solve: Callable[..., T], problems: tuple[int, ...], most: int, *arguments: Any) -> T:
@@ -39,9 +63,7 @@ def over_cores(solve: Callable[..., T], problems: tuple[int, ...], most: int, *a
     # Neighbouring problems tend to be equally hard, so they are dealt out in turn.
     owners = np.resize(np.arange(threads, dtype=np.int32), problems)
     arguments = jax.tree.map(lambda leaf: jax.device_put(leaf) if isinstance(leaf, np.ndarray) else leaf, arguments)
-    with ThreadPoolExecutor(threads) as pool:
-        shares = pool.map(lambda thread: jax.block_until_ready(solve(owners == thread, *arguments)), range(threads))
-        return _joined(owners, list(shares))
+    return _joined(owners, list(map_over_cores(lambda thread: solve(owners == thread, *arguments), range(threads))))
 
 
 @jax.jit

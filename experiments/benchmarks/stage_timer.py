@@ -2,7 +2,8 @@
 
 python -m experiments.benchmarks.stage_timer FILE COMMAND...
 
-Workers decode while the main thread encodes, so `extracting` is only the time that it waited for them.
+Workers decode while the main thread encodes, so `extracting` is only the time that it waited for them. `compiling` is
+the time in which any thread traces, lowers or compiles, whatever the others are doing.
 """
 
 import atexit
@@ -45,7 +46,8 @@ def sample_stages(thread: int, seconds: dict[str, float]) -> None:
     while True:
         time.sleep(0.02)
         now = time.perf_counter()
-        seconds[stage_of(sys._current_frames().get(thread))] += now - last
+        stages = {each: stage_of(frame) for each, frame in sys._current_frames().items()}
+        seconds["compiling" if "compiling" in stages.values() else stages.get(thread, "other")] += now - last
         last = now
 
 

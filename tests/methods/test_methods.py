@@ -162,7 +162,7 @@ def test_one_more_label_compiles_nothing(method, caplog):
 
 
 def test_the_baselines_share_the_compilations_of_amkl(caplog):
-    """Past 128 videos, that is. For fewer, each solver is compiled on its own, without optimisation."""
+    """Past 128 videos, that is. For fewer, each solver is compiled on its own, with less optimisation."""
     scores(problem(source=140), "amkl")
     scores(problem(source=140), "svm_t")
     with jax.log_compiles():

@@ -20,7 +20,7 @@ LARGE = {
 
 @pytest.fixture(autouse=True)
 def three_cores(monkeypatch):
-    monkeypatch.setattr(cores.os, "sched_getaffinity", lambda _: range(3), raising=False)
+    monkeypatch.setattr(cores.loky, "cpu_count", lambda: 3)
 
 
 @pytest.mark.parametrize("name", LARGE)
@@ -48,3 +48,23 @@ def test_a_transformation_or_a_setting_of_the_caller_keeps_the_work_in_its_threa
     assert threads(jax.jit) == {threading.current_thread()}
     with jax.enable_x64():
         assert threads() == {threading.current_thread()}
+
+
+def test_a_map_keeps_the_order_and_takes_few_items_ahead():
+    taken, meeting = [], threading.Barrier(3, timeout=30)
+
+    def square(item):
+        if item < 3:
+            meeting.wait()  # Passes only if three items are at work at once.
+        return item**2
+
+    squares = cores.map_over_cores(square, (taken.append(item) or item for item in range(100)))
+    assert next(squares) == 0 and len(taken) < 20
+    assert list(squares) == [item**2 for item in range(1, 100)]
+
+
+def test_a_map_passes_on_a_failure_and_leaves_no_thread():
+    before = set(threading.enumerate())
+    with pytest.raises(ZeroDivisionError):
+        list(cores.map_over_cores(lambda item: 1 / (item - 5), range(100)))
+    assert set(threading.enumerate()) <= before

@@ -8,7 +8,7 @@ import numpy as np
 from evjax.config.settings import Settings
 from evjax.methods.duan.results import bank_classifier, svm_warnings
 from evjax.methods.padding import TrainingSet, pad, training_set
-from evjax.ops.compiling import quickly_compiled
+from evjax.ops.compiling import jit_lightly, quickly_compiled
 from evjax.ops.learning.amkl import Prelearned, fit_amkl, prelearn
 from evjax.ops.learning.amkl_exact import fit_amkl_exact
 from evjax.ops.learning.amkl_objective import Amkl
@@ -70,7 +70,7 @@ def _mismatch(problem: Problem, gamma: jax.Array) -> jax.Array:
     is_source = np.zeros(problem.distances.shape[1], bool)
     is_source[: len(problem.is_target)] = ~problem.is_target
     distances = pad(problem.distances.astype(np.float32, copy=False), 2)
-    return domain_mismatch(distances, gamma, pad(is_source), pad(~is_source))
+    return jit_lightly(domain_mismatch)(distances, gamma, pad(is_source), pad(~is_source))
 
 
 def _lenders(events: int, settings: Settings) -> np.ndarray:

@@ -193,8 +193,7 @@ def _hungarian(cost: jax.Array, solver: Solver = "batched", is_wanted: ArrayLike
 
 
 def _hungarian_of_ott(cost: jax.Array) -> jax.Array:
-    from ott.geometry.geometry import Geometry
-    from ott.tools.unreg import hungarian
+    import ott  # As a whole: two threads that import its parts at once can deadlock on its circular imports.
 
-    rows, columns = hungarian(Geometry(cost_matrix=cost))[1].paired_indices
+    rows, columns = ott.tools.unreg.hungarian(ott.geometry.geometry.Geometry(cost_matrix=cost))[1].paired_indices
     return jnp.zeros_like(columns).at[rows].set(columns)

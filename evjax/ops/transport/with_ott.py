@@ -52,14 +52,13 @@ def solve(problems: Problems, start: jax.Array, tol: jax.Array, schedule: Schedu
 
 def _sinkhorn(problem: Problems, f: jax.Array, epsilon: jax.Array) -> tuple[jax.Array, jax.Array]:
     """One problem's row potentials and plan, after a fixed number of steps from the potentials `f`."""
-    from ott.geometry.geometry import Geometry
-    from ott.problems.linear.linear_problem import LinearProblem
-    from ott.solvers.linear.sinkhorn import Sinkhorn
+    import ott  # As a whole: two threads that import its parts at once can deadlock on its circular imports.
 
     cost, a, b = problem
     offset = epsilon * jnp.log(a)  # OTT's potentials include the weights.
-    solver = Sinkhorn(min_iterations=_STEPS, max_iterations=_STEPS, inner_iterations=_STEPS)
-    geometry = Geometry(cost_matrix=cost, epsilon=epsilon)  # type: ignore[arg-type]
+    solver = ott.solvers.linear.sinkhorn.Sinkhorn(min_iterations=_STEPS, max_iterations=_STEPS, inner_iterations=_STEPS)
+    geometry = ott.geometry.geometry.Geometry(cost_matrix=cost, epsilon=epsilon)  # type: ignore[arg-type]
     with jax.numpy_rank_promotion("allow"):  # OTT relies on it.
-        result = solver(LinearProblem(geometry, a, b), init=(f + offset, epsilon * jnp.log(b)))
+        linear = ott.problems.linear.linear_problem.LinearProblem(geometry, a, b)
+        result = solver(linear, init=(f + offset, epsilon * jnp.log(b)))
     return jnp.where(a > 0, result.f - offset, 0), result.matrix

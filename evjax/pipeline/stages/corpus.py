@@ -12,6 +12,7 @@ from evjax.features.choosing import training_features
 from evjax.features.protocol import Encodings, ExtractedClip, TrainingSample
 from evjax.methods.rounds import numbered
 from evjax.pipeline.execution.runtime import Runtime
+from evjax.pipeline.stages.distances import import_solver
 from evjax.pipeline.stages.encodings import ClipEncoder, by_channel, is_empty
 from evjax.pipeline.stages.identity import IdentifiedClip, in_random_order
 from evjax.pipeline.stages.opening import TrainingSets, events_of
@@ -120,6 +121,7 @@ def encode_corpus(sets: TrainingSets, settings: Settings, runtime: Runtime, *, i
         arrivals, name = Arrivals(queue, outcomes), (sets.source or sets.target).name
         target_videos = list(fatal.readable(map(arrivals.of, target)))
         refuse_unreadable_target()
+        import_solver(settings.pyramid)
         readable = (each for each in map(arrivals.of, teachers) if isinstance(each, ExtractedClip))
         if not (drawn := list(itertools.islice(readable, _VOCABULARY_VIDEOS))):
             list(problems.readable(map(arrivals.of, source or unlabeled)))

@@ -3,6 +3,8 @@
 Few shapes mean few compilations for any number of videos, and a distance that cannot depend on a video's company.
 """
 
+import heapq
+import importlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +18,7 @@ from evjax.config.settings import Pyramid
 from evjax.errors import log
 from evjax.io.storage.cache import Cache, digest
 from evjax.ops.compiling import jit_lightly
+from evjax.ops.cores import map_over_cores
 from evjax.ops.sharding import over_devices, place
 from evjax.pipeline.execution.progress import progress
 from evjax.records import Channels
@@ -31,6 +34,14 @@ class _Tile(NamedTuple):
     ranks: slice  # Its place, with the videos in the order of their tiles.
     values: jax.Array  # [size, volumes, dim], or [size, volumes, blocks, dim].
     weights: jax.Array | None  # [size, volumes, blocks]; 0 for padding.
+
+
+class _Strip(NamedTuple):
+    """What is known of a tile of rows once they are compared with all the fixed videos."""
+
+    channel: str
+    videos: list[int]
+    unsolved: int  # Pairs whose transport problems did not converge.
 
 
 def _padded_shape(encoding: np.ndarray) -> tuple[int, ...]:
@@ -59,10 +70,6 @@ def _tiles(encodings: Sequence[np.ndarray], most: int, usual: tuple[int, ...], *
             arrays = place((values, weights if len(shape) == 3 else None), 0 if split else None)
             yield _Tile(videos, slice(rank, rank + len(videos)), *arrays)
             rank += len(videos)
-
-
-def _size(tile: _Tile) -> int:
-    return len(tile.videos)
 
 
 def _count(channels: Channels) -> int:
@@ -112,27 +119,47 @@ class SupportDistances:
     def __call__(self, channels: Channels, *, same: bool = False, quiet: bool = False) -> np.ndarray:
         """Returns [channels, videos, fixed videos]. When they are the `same` videos, only one triangle is computed."""
         distances = np.zeros((len(self._tiles), _count(channels), self._count), np.float32)
-        for matrix, channel in zip(distances, self._tiles, strict=True):
-            strips = _tiles(channels[channel], self._sides[channel][0], self._usual[channel], split=True)
-            order, unsolved = [], 0
-            for rows in strips if quiet else progress(strips, len(matrix), f"Comparing {channel}", _size):
-                order += rows.videos
-                tiles = [tile for tile in self._tiles[channel] if not same or tile.ranks.stop > rows.ranks.start]
-                results = jax.device_get(
-                    [_between(rows, tile, self._metrics[channel], self._pyramid, self._is_few) for tile in tiles]
-                )
-                for tile, (values, converged) in zip(tiles, results, strict=True):
-                    real = np.s_[: len(rows.videos), : len(tile.videos)]
-                    matrix[rows.ranks, tile.ranks] = values[real]
-                    unsolved += 0 if converged is None else np.sum(~converged[real])
-            if unsolved:
+        matrices = dict(zip(self._tiles, distances, strict=True))
+
+        def row_tiles(channel: str) -> Iterator[tuple[str, _Tile]]:
+            tiles = _tiles(channels[channel], self._sides[channel][0], self._usual[channel], split=True)
+            return zip(itertools.repeat(channel), tiles)
+
+        # The channels take turns, so that their code is compiled side by side.
+        in_turns = heapq.merge(*map(row_tiles, matrices), key=lambda each: each[1].ranks.start)
+        filled = map_over_cores(lambda each: self._fill_strip(*each, matrices[each[0]], same), in_turns)
+        total = len(matrices) * _count(channels)
+        strips = list(filled if quiet else progress(filled, total, "Measuring distances", lambda s: len(s.videos)))
+        for channel, matrix in matrices.items():
+            own = [strip for strip in strips if strip.channel == channel]
+            if unsolved := sum(strip.unsolved for strip in own):
                 log.warning("%s: the earth mover's distance missed its tolerance for %d pairs", channel, unsolved)
             if same:
                 upper = np.triu(matrix, 1)
                 np.add(upper, upper.T, out=matrix)
             if self._metrics[channel] == "emd":  # Only sets of blocks differ in shape, and so leave their order.
-                matrix[np.ix_(order, [video for tile in self._tiles[channel] for video in tile.videos])] = matrix.copy()
+                rows, columns = (
+                    [video for each in side for video in each.videos] for side in (own, self._tiles[channel])
+                )
+                matrix[np.ix_(rows, columns)] = matrix.copy()
         return distances
+
+    def _fill_strip(self, channel: str, rows: _Tile, matrix: np.ndarray, same: bool) -> _Strip:
+        """Writes the distances of one tile of rows into the channel's matrix, with the videos in their tiles' order."""
+        tiles = [tile for tile in self._tiles[channel] if not same or tile.ranks.stop > rows.ranks.start]
+        results = [_between(rows, tile, self._metrics[channel], self._pyramid, self._is_few) for tile in tiles]
+        unsolved = 0
+        for tile, (values, converged) in zip(tiles, jax.device_get(results), strict=True):
+            real = np.s_[: len(rows.videos), : len(tile.videos)]
+            matrix[rows.ranks, tile.ranks] = values[real]
+            unsolved += 0 if converged is None else int(np.sum(~converged[real]))
+        return _Strip(channel, rows.videos, unsolved)
+
+
+def import_solver(pyramid: Pyramid) -> None:
+    """Imports the library that these distances will need. That takes a second, best spent while videos are read."""
+    if pyramid.solver != "batched":
+        importlib.import_module("ott")
 
 
 def distance_key(metrics: Mapping[str, str], pyramid: Pyramid) -> str:
