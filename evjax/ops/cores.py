@@ -12,7 +12,8 @@ import numpy as np
 
 from evjax.ops import tiling
 
-Item, T = TypeVar("Item"), TypeVar("T")
+Item = TypeVar("Item")
+T = TypeVar("T")
 
 _MOST_THREADS = 8  # Each holds its own working memory and results.
 _AHEAD = 4  # Items for each thread that are started before their results are wanted.

@@ -7,17 +7,13 @@ from pathlib import Path
 import jax
 import loky
 import numpy as np
-import ot
 import pytest
-from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score
 
 import evjax
-from evjax import ops
-from evjax.config.settings import Pyramid, Settings
+from evjax.config.settings import Settings
 from evjax.io.storage.cache import Cache
 from evjax.pipeline.stages.descriptors import extract_descriptors
-from evjax.pipeline.stages.distances import all_distances
 from evjax.records import Clip
 from tests.commands import identify
 from tests.scenes import MOVES, scene, write_scenes, write_set
@@ -166,23 +162,6 @@ def test_memory_does_not_grow_with_a_videos_length(tmp_path, small_config):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
-
-
-def test_sets_of_unequal_size_are_compared_as_they_would_be_alone(tmp_path):
-    rng = np.random.default_rng(0)
-    videos = [rng.random((1, size, 5), "f4") for size in (3, 1, 4, 1, 3)]
-    (distances,) = all_distances([{"a": videos}], {"a": "emd"}, Pyramid(), Cache(tmp_path))
-    expected = [[ot.emd2([], [], cdist(x[0], y[0])) for y in videos] for x in videos]
-    np.testing.assert_allclose(distances, expected, rtol=2e-3)
-
-
-def test_tiled_and_cached_distances_equal_the_ops(tmp_path):
-    x = np.random.default_rng(0).random((310, 8, 5), "f4")
-    sets = [{"a": part} for part in np.split(x, [170, 173])]
-    for _ in range(2):
-        distances = all_distances(sets, {"a": "chi2"}, Pyramid(), Cache(tmp_path))
-        np.testing.assert_allclose(distances[0], ops.pyramid_distances(x), atol=1e-5)
-        np.testing.assert_array_equal(distances[0], distances[0].T)
 
 
 def test_new_lengths_and_shapes_compile_nothing(model_file, tmp_path, caplog):

@@ -6,7 +6,6 @@ Few shapes mean few compilations for any number of videos, and a distance that c
 import heapq
 import importlib
 import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,21 +18,15 @@ from evjax.errors import log
 from evjax.io.storage.cache import Cache, digest
 from evjax.ops.compiling import jit_lightly
 from evjax.ops.cores import map_over_cores
-from evjax.ops.sharding import over_devices, place
+from evjax.ops.sharding import over_devices
+from evjax.ops.tiling import on_cpu
 from evjax.pipeline.execution.progress import progress
+from evjax.pipeline.stages.packing import Tile, choose_buckets, pack
 from evjax.records import Channels
 
 _TILE, _LARGE_TILE = (32, 128), (128, 1024)  # Most videos along each side; the second, against many videos.
-_VECTORS = 8  # A tile has fewer videos when each has more volumes or blocks than this.
-_SPARE = 4  # The most that sets of blocks are padded by, beyond their power of two.
-_VERSION = 1  # Part of the cache key: raise it with any change to the distances.
-
-
-class _Tile(NamedTuple):
-    videos: list[int]
-    ranks: slice  # Its place, with the videos in the order of their tiles.
-    values: jax.Array  # [size, volumes, dim], or [size, volumes, blocks, dim].
-    weights: jax.Array | None  # [size, volumes, blocks]; 0 for padding.
+_CPU_SET_SIDE, _ACCELERATOR_SET_SIDE = 32, 64  # Tiles of sets of blocks are square, so that their sides can be swapped.
+_VERSION = 2  # Part of the cache key: raise it with any change to the distances.
 
 
 class _Strip(NamedTuple):
@@ -44,39 +37,23 @@ class _Strip(NamedTuple):
     unsolved: int  # Pairs whose transport problems did not converge.
 
 
-def _padded_shape(encoding: np.ndarray) -> tuple[int, ...]:
-    """Sets of blocks are padded to a power of two."""
-    volumes, *blocks, dim = encoding.shape
-    return volumes, *(1 << (count - 1).bit_length() for count in blocks), dim
-
-
-def _tiles(encodings: Sequence[np.ndarray], most: int, usual: tuple[int, ...], *, split: bool) -> Iterator[_Tile]:
-    """Packs encodings into tiles. With `split`, each device gets a share of a tile; otherwise, all of it.
-
-    Sets of blocks that are a little smaller than the `usual` shape are padded to that.
-    """
-    shapes = [_padded_shape(each) for each in encodings]
-    shapes = [usual if math.prod(each) <= math.prod(usual) <= _SPARE * math.prod(each) else each for each in shapes]
-    rank, shares = 0, jax.local_device_count() if split else 1
-    order = sorted(range(len(shapes)), key=shapes.__getitem__)
-    for shape, alike in itertools.groupby(order, shapes.__getitem__):
-        size = shares * min(max(most * _VECTORS // math.prod(shape[:-1]), 1), most)
-        while videos := list(itertools.islice(alike, size)):
-            values, weights = np.zeros((size, *shape), encodings[0].dtype), np.zeros((size, *shape[:-1]), np.float32)
-            # Repeated videos fill a short tile, so that solvers meet ordinary problems there.
-            for slot, video in zip(range(size), itertools.cycle(videos)):
-                filled: Any = (slot, *map(slice, encodings[video].shape[:-1]))
-                values[filled], weights[filled] = encodings[video], 1
-            arrays = place((values, weights if len(shape) == 3 else None), 0 if split else None)
-            yield _Tile(videos, slice(rank, rank + len(videos)), *arrays)
-            rank += len(videos)
-
-
 def _count(channels: Channels) -> int:
     return len(next(iter(channels.values()), ()))
 
 
-def _between(x: _Tile, y: _Tile, metric: str, pyramid: Pyramid, is_few: bool) -> tuple[jax.Array, jax.Array | None]:
+def _tile_sides(metric: str, count: int) -> tuple[int, int]:
+    """The most videos in a tile of rows, and in one of the `count` fixed videos."""
+    if metric == "emd":
+        return (side := _CPU_SET_SIDE if on_cpu() else _ACCELERATOR_SET_SIDE), side
+    return _LARGE_TILE if count > _LARGE_TILE[1] else _TILE
+
+
+def _is_swapped(rows: Tile, columns: Tile) -> bool:
+    """Whether to compare them the other way round, so that a pair of buckets is compiled once and not twice."""
+    return jax.local_device_count() == 1 and rows.values.shape[2:] > columns.values.shape[2:]
+
+
+def _between(x: Tile, y: Tile, metric: str, pyramid: Pyramid, is_few: bool) -> tuple[jax.Array, jax.Array | None]:
     """Against a few videos, optimised code would not repay its compiling."""
     arrays = {"x": x.values, "y": y.values, "a": x.weights, "b": y.weights}
     if is_few and jax.local_device_count() == 1:
@@ -101,18 +78,10 @@ class SupportDistances:
 
     def __init__(self, channels: Channels, metrics: Mapping[str, str], pyramid: Pyramid) -> None:
         self._count, self._metrics, self._pyramid = _count(channels), metrics, pyramid
-        self._sides = {
-            channel: _LARGE_TILE if self._count > _LARGE_TILE[1] and metrics[channel] != "emd" else _TILE
-            for channel in channels
-        }
-        # Each pair of shapes compiles on its own, which for few videos costs more than some padding does.
-        self._is_few = self._count <= _TILE[1]
-        self._usual = {
-            channel: max(map(_padded_shape, encodings), key=math.prod) if self._is_few else (0,)
-            for channel, encodings in channels.items()
-        }
+        self._sides = {channel: _tile_sides(metrics[channel], self._count) for channel in channels}
+        self._buckets = {channel: choose_buckets(encodings) for channel, encodings in channels.items()}
         self._tiles = {
-            channel: list(_tiles(encodings, self._sides[channel][1], self._usual[channel], split=False))
+            channel: list(pack(encodings, self._sides[channel][1], self._buckets[channel], split=False))
             for channel, encodings in channels.items()
         }
 
@@ -121,13 +90,13 @@ class SupportDistances:
         distances = np.zeros((len(self._tiles), _count(channels), self._count), np.float32)
         matrices = dict(zip(self._tiles, distances, strict=True))
 
-        def row_tiles(channel: str) -> Iterator[tuple[str, _Tile]]:
-            tiles = _tiles(channels[channel], self._sides[channel][0], self._usual[channel], split=True)
+        def row_tiles(channel: str) -> Iterator[tuple[str, Tile]]:
+            tiles = pack(channels[channel], self._sides[channel][0], self._buckets[channel], split=True)
             return zip(itertools.repeat(channel), tiles)
 
         # The channels take turns, so that their code is compiled side by side.
         in_turns = heapq.merge(*map(row_tiles, matrices), key=lambda each: each[1].ranks.start)
-        filled = map_over_cores(lambda each: self._fill_strip(*each, matrices[each[0]], same), in_turns)
+        filled = map_over_cores(lambda each: self._fill_strip(each[0], each[1], matrices[each[0]], same), in_turns)
         total = len(matrices) * _count(channels)
         strips = list(filled if quiet else progress(filled, total, "Measuring distances", lambda s: len(s.videos)))
         for channel, matrix in matrices.items():
@@ -144,12 +113,14 @@ class SupportDistances:
                 matrix[np.ix_(rows, columns)] = matrix.copy()
         return distances
 
-    def _fill_strip(self, channel: str, rows: _Tile, matrix: np.ndarray, same: bool) -> _Strip:
+    def _fill_strip(self, channel: str, rows: Tile, matrix: np.ndarray, same: bool) -> _Strip:
         """Writes the distances of one tile of rows into the channel's matrix, with the videos in their tiles' order."""
         tiles = [tile for tile in self._tiles[channel] if not same or tile.ranks.stop > rows.ranks.start]
-        results = [_between(rows, tile, self._metrics[channel], self._pyramid, self._is_few) for tile in tiles]
-        unsolved = 0
-        for tile, (values, converged) in zip(tiles, jax.device_get(results), strict=True):
+        pairs = [(tile, rows) if _is_swapped(rows, tile) else (rows, tile) for tile in tiles]
+        unsolved, is_few = 0, self._count <= _LARGE_TILE[1]
+        results = jax.device_get([_between(*pair, self._metrics[channel], self._pyramid, is_few) for pair in pairs])
+        for tile, result in zip(tiles, results, strict=True):
+            values, converged = jax.tree.map(np.transpose, result) if _is_swapped(rows, tile) else result
             real = np.s_[: len(rows.videos), : len(tile.videos)]
             matrix[rows.ranks, tile.ranks] = values[real]
             unsolved += 0 if converged is None else int(np.sum(~converged[real]))
