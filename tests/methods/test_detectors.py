@@ -24,8 +24,8 @@ def test_guessed_windows_teach_a_look_that_the_annotation_lacks():
     points = centres + 0.1 * np.random.default_rng(0).normal(size=centres.shape)
     distances, y = np.asarray(ops.euclidean_distances(points))[None], np.array([1 - 2.0 * concept, 2.0 * concept - 1])
     windows = detectors.Windows(y[:, :40], np.zeros((2, 40), bool), np.arange(40), np.arange(40) % detectors.FOLDS)
-    first = detectors.fit_detectors(distances[:, :40, :40], ["a"], windows, Settings())
-    second = detectors.relearn(first, distances[:, :70, :70], ["a"], y[:, 40:70], Settings())
+    first = detectors.fit_detectors(distances[:, :40, :40], np.ones(1), windows, Settings())
+    second = detectors.relearn(first, distances[:, :70, :70], np.ones(1), y[:, 40:70], Settings())
     before, after = (
         np.mean(decision_values(classifier, distances[:, 70:]).argmax(1) == concept[70:])
         for classifier in (detectors.final(first), second.classifier)

@@ -1,6 +1,7 @@
 """HOG and MBH along dense trajectories (Wang, Klaser, Schmid and Liu, 2011)."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -46,6 +47,7 @@ class _Tracks:
 
 class TrajectoryFeature(LocalFeature):
     settings: Trajectories
+    prior_weights: ClassVar = {"mbh": 3.0}  # Motion boundaries carry over best to new people and places.
     version = 2
 
     def extractor(self) -> "TrajectoryExtractor":

@@ -21,8 +21,6 @@ FOLDS = 5
 _COVERED = 0.6  # The share of a window, or of a shorter mention, at which the window shows the concept.
 _TOUCHED = 0.2  # Between the two it is used neither for nor against.
 _COST = 10.0
-# Motion boundaries carry over best to new people and places. Folds cannot learn that when annotated videos share those.
-_BOUNDARY_WEIGHT = 3.0
 # A window's odds are multiplied by this power of its video's recovered score, plus a little.
 _TRUST, _FAINT = 3.0, 0.02
 _FOR, _AGAINST = 0.5, 0.1  # Between these chances a window gets no guessed label.
@@ -68,10 +66,9 @@ def choose_windows(y: np.ndarray, most: int, seed: int) -> np.ndarray:
     return np.sort(order[np.argsort(turn, kind="stable")[:most]])
 
 
-def _mixed_kernel(distances: np.ndarray, channels: Sequence[str], gamma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _mixed_kernel(distances: np.ndarray, priors: np.ndarray, gamma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The padded kernel, and each channel's weight in it."""
-    weights = np.array([_BOUNDARY_WEIGHT if ".mbh/" in channel else 1 for channel in channels], np.float32)
-    weights /= weights.sum()
+    weights = (priors / priors.sum()).astype(np.float32)
     kernel = np.tensordot(weights, np.exp(-gamma[:, None, None] * distances**2), 1)
     return pad(kernel, 2), weights[:, None, None]
 
@@ -81,11 +78,15 @@ def _fit_svms(kernel: np.ndarray, y: np.ndarray, settings: Settings) -> ops.Svms
     return jax.device_get(svms_over_devices(ops.fit_svm, {"y": 0}, 1, kernels=kernel[None], y=pad(y), **options))
 
 
-def fit_detectors(distances: np.ndarray, channels: Sequence[str], windows: Windows, settings: Settings) -> Detectors:
-    """The classifier has `(FOLDS + 1) * concepts` outputs: those that each fold was kept from, then the final ones."""
+def fit_detectors(distances: np.ndarray, priors: np.ndarray, windows: Windows, settings: Settings) -> Detectors:
+    """The classifier has `(FOLDS + 1) * concepts` outputs: those that each fold was kept from, then the final ones.
+
+    The channels are weighed by their `priors` alone: folds cannot learn which carry over to new people and places
+    when the annotated videos share those.
+    """
     concepts, n = windows.y.shape
     gamma = (0.5 / np.maximum(np.mean(distances**2, axis=(1, 2)), 1e-30)).astype(np.float32)
-    kernel, weights = _mixed_kernel(distances, channels, gamma)
+    kernel, weights = _mixed_kernel(distances, priors, gamma)
     held_out = np.arange(FOLDS + 1)[:, None, None] == windows.fold
 
     def fit(y: np.ndarray) -> tuple[ops.Svms, np.ndarray]:
@@ -125,11 +126,11 @@ def guess_labels(outputs: np.ndarray, recovered: np.ndarray, exclusive: bool) ->
 
 
 def relearn(
-    first: Detectors, distances: np.ndarray, channels: Sequence[str], guesses: np.ndarray, settings: Settings
+    first: Detectors, distances: np.ndarray, priors: np.ndarray, guesses: np.ndarray, settings: Settings
 ) -> Detectors:
     """The mean of the first detectors and of new ones, which learn from guessed windows too. Those come last."""
     old, y = final(first), np.hstack([first.y, guesses])
-    kernel, weights = _mixed_kernel(distances, channels, old.gamma)
+    kernel, weights = _mixed_kernel(distances, priors, old.gamma)
     svms = _fit_svms(kernel, y, settings)
     slope, offset = first.sigmoid
     coef = slope * weights * svms.coef[:, :, : y.shape[1]]

@@ -67,7 +67,8 @@ class DetectorTraining:
 
         self._channels = windowing.encodings(videos, chosen)
         self._metrics = windowing.encoder.metrics(self._channels)
-        self._first = detectors.fit_detectors(self._distances(), list(self._metrics), windows, settings)
+        self._priors = np.array(list(map(windowing.encoder.prior_weight, self._metrics)))
+        self._first = detectors.fit_detectors(self._distances(), self._priors, windows, settings)
         self.concepts = self._concepts(detectors.final(self._first), self._channels)
         self.warnings = self._first.warnings
 
@@ -87,7 +88,7 @@ class DetectorTraining:
         y = np.hstack([detectors.guess_labels(*each, exclusive) for each in zip(outputs, recovered, strict=True)])
         chosen = detectors.choose_windows(y, _MOST_GUESSES, settings.seed)
         guessed = self._windowing.encodings(videos, chosen)
-        second = detectors.relearn(self._first, self._distances(guessed), list(self._metrics), y[:, chosen], settings)
+        second = detectors.relearn(self._first, self._distances(guessed), self._priors, y[:, chosen], settings)
         both = {channel: [*self._channels[channel], *guessed[channel]] for channel in self._metrics}
         self.concepts, self.warnings = self._concepts(second.classifier, both), second.warnings
 
