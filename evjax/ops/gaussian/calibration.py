@@ -33,7 +33,7 @@ def standing_out(
     shown: jax.Array,
     is_unlabelled: jax.Array,
     are_guessed: jax.Array,
-    is_sparse: jax.Array | bool = False,
+    is_sparse: jax.Array | None = None,
 ) -> tuple[jax.Array, jax.Array]:
     """The gain and offset under which an event is whatever stands out from the unlabelled videos.
 
@@ -49,6 +49,8 @@ def standing_out(
     ordinary_std = 1.48 * masked_median(abs(standard), is_unlabelled[:, None])
     between = jnp.maximum(class_means(standard, is_unlabelled[:, None] & (standard > 2)) / 2, _OUTLYING * ordinary_std)
     threshold = jnp.maximum(jnp.where(are_guessed, between, _OUTLYING), 0.45 * height)
+    if is_sparse is None:
+        return _SLOPE / std, -_SLOPE * (centre / std + threshold)
     own = jnp.where(is_unlabelled[:, None], standard, jnp.nan)
     highest = class_means(standard, own >= jnp.nanquantile(own, _HIGHEST, axis=0))
     raised = jnp.minimum(_OF_HIGHEST * highest, jnp.maximum(_WINDOW_OUTLYING, _OF_HEIGHT * height))
