@@ -180,6 +180,14 @@ class Classifier:
     tail: float = math.inf  # Past about this, log-odds grow only as the logarithm of the outputs.
 
 
+class PileFinding(NamedTuple):
+    """What the labels showed of the unlabelled videos."""
+
+    state: float  # -1 for open, 0 for undecided and 1 for closed.
+    coverage: float  # An estimate of the share that shows an event.
+    is_thresholded: float = 0.0  # 1 if an event is whatever stands out from them, and 0 if it is the likeliest class.
+
+
 @dataclass(frozen=True)
 class FitDetails:
     """What a method learned on its way to the classifier. None for what it does not have."""
@@ -191,15 +199,22 @@ class FitDetails:
     steps: np.ndarray | None = None  # [events]
     transfer: np.ndarray | None = None  # The correlation between the source's classifier and the target's.
     name_weight: np.ndarray | None = None  # Of the events' names, beside the kernel.
-    # -1, 0 or 1 for a pile that was found open, undecided or closed; its share of events; and 1 if taken to be open.
-    pile: np.ndarray | None = None
+    pile: PileFinding | None = None
     quality: np.ndarray | None = None  # [events, 3]: the expected average precision, and the ends of its range.
     guesses: np.ndarray | None = None  # [events]: the unlabelled rows that its description made examples of it.
     label_beliefs: np.ndarray | None = None  # [labelled, events + 1]: how likely each event, and none, is for a video.
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Those that are present, by name."""
-        return {name: array for name, array in vars(self).items() if array is not None}
+        return {name: np.asarray(array) for name, array in vars(self).items() if array is not None}
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "FitDetails":
+        """The inverse of `arrays`."""
+        fields: dict[str, Any] = dict(arrays)
+        if "pile" in arrays:
+            fields["pile"] = PileFinding(*arrays["pile"].tolist())
+        return cls(**fields)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def pile_conclusion(model: Model) -> str | None:
                 "If each shows one, set --config.auto.pile=closed."
             )
         return None
-    state = model.details.pile[0]
+    state = model.details.pile.state
     stated = model.settings["auto"]["pile"]
     if stated != "infer":
         disagrees = state == (1 if stated == "open" else -1)
@@ -40,7 +40,7 @@ def pile_conclusion(model: Model) -> str | None:
         )
     if state > 0:
         return "The unlabelled videos look closed: they are much like the labelled ones."
-    if model.details.pile[2]:
+    if model.details.pile.is_thresholded:
         return (
             "Cannot tell whether events fill the unlabelled videos. As those are long, they are taken to show mostly "
             "none; if every moment shows an event, set --config.auto.pile=closed. More labels would settle it too."
@@ -61,11 +61,8 @@ def quality_lines(model: Model, has_network: bool) -> list[str]:
     order = np.argsort(np.nan_to_num(quality[:, 0], nan=-1), kind="stable")
     width = max(len(model.events[event]) for event in order[:_MOST_LISTED])
     lines = ["Expected average precision, from held-out labels, with its likely range:"]
-    if (
-        model.details.pile is not None
-        and not model.details.pile[::2].any()
-        and model.settings["auto"]["pile"] == "infer"
-    ):
+    pile = model.details.pile
+    if pile and not pile.state and not pile.is_thresholded and model.settings["auto"]["pile"] == "infer":
         lines.append("  If the events are rare among your videos, expect the low end of each range.")
     for event in order[:_MOST_LISTED]:
         figures = (

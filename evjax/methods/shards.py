@@ -54,8 +54,8 @@ def mean_fit(fits: Sequence[Fit], videos: Sequence[np.ndarray]) -> Fit:
             first, channel=first.channel[kernel], family=family, gamma=gamma, coef=np.array([*coef.values()]), bias=bias
         ),
         tuple(dict.fromkeys(line for fit in fits for line in fit.warnings)),
-        FitDetails(
-            **{name: np.mean([getattr(fit.details, name) for fit in fits], 0) for name in fits[0].details.arrays()}
+        FitDetails.of_arrays(
+            {name: np.mean([getattr(fit.details, name) for fit in fits], 0) for name in fits[0].details.arrays()}
         ),
         np.mean(mixings, 0) if mixings else None,
         all(fit.rejects_source for fit in fits),

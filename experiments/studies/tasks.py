@@ -96,7 +96,7 @@ def main(words: Sequence[str]) -> None:
                 )
                 rounds.append(measures(model, tests))
                 piles.append(
-                    "" if model.details.pile is None else ("open", "?", "closed")[int(model.details.pile[0]) + 1]
+                    "" if model.details.pile is None else ("open", "?", "closed")[int(model.details.pile.state) + 1]
                 )
         clips = [each.pop("clips") for each in rounds]
         means = {  # The shares at 0.9 are pooled over the rounds.

@@ -34,7 +34,7 @@ def learn(seed, pile, tests, gap=5.0, source=OWN[:0], source_labels=OWN[:0], own
 def test_an_open_pile_is_recognised_and_its_other_kinds_are_background():
     for seed in range(3):
         found, scores = learn(seed, OPEN, OPEN)
-        assert found.details.pile[0] == -1
+        assert found.details.pile.state == -1
         np.testing.assert_allclose(scores.sum(1), 1)
         assert np.mean(scores.argmax(1)[OPEN >= EVENTS] == EVENTS) > 0.9
         assert np.mean(scores.argmax(1)[OPEN < EVENTS] == OPEN[OPEN < EVENTS]) > 0.6
@@ -43,14 +43,14 @@ def test_an_open_pile_is_recognised_and_its_other_kinds_are_background():
 
 def test_a_closed_pile_is_never_taken_for_open_and_keeps_its_events():
     fits, scores = zip(*(learn(seed, CLOSED, CLOSED) for seed in range(6)), strict=True)
-    states = [each.details.pile[0] for each in fits]
+    states = [each.details.pile.state for each in fits]
     assert min(states) >= 0 and np.mean(states) >= 0.5
     assert np.mean(np.argmax(scores, 2) == CLOSED) > 0.97
 
 
 def test_a_handful_of_unlabelled_videos_settles_nothing():
     found, scores = learn(0, OPEN[-8:], CLOSED)
-    assert found.details.pile[0] == 0
+    assert found.details.pile.state == 0
     assert np.mean(scores.argmax(1) == CLOSED) > 0.95
 
 
@@ -62,20 +62,23 @@ def test_stating_closed_leaves_background_no_score(pile):
 def test_stating_open_makes_background_of_what_an_undecided_pile_would_not():
     mixed = np.where(np.arange(PILE) < 88, CLOSED, OPEN)
     (found, inferred), (_, stated) = (learn(2, mixed, OPEN, pile_is=each) for each in ("infer", "open"))
-    assert found.details.pile[0] == 0
+    assert found.details.pile.state == 0
     assert np.mean(inferred.argmax(1)[OPEN >= EVENTS] == EVENTS) < 0.5
     assert np.mean(stated.argmax(1)[OPEN >= EVENTS] == EVENTS) > 0.9
 
 
 def test_long_videos_are_taken_to_be_open_unless_they_are_shown_to_be_closed():
     found, scores = learn(2, np.where(np.arange(PILE) < 88, CLOSED, OPEN), OPEN, are_windows=True)
-    assert found.details.pile[::2].tolist() == [0, 1]
+    assert (found.details.pile.state, found.details.pile.is_thresholded) == (0, 1)
     assert np.mean(scores.argmax(1)[OPEN >= EVENTS] == EVENTS) > 0.9
 
     runs = [learn(seed, CLOSED, CLOSED, are_windows=True) for seed in range(6)]
-    closed = [scores for each, scores in runs if each.details.pile[0] == 1]
+    closed = [scores for each, scores in runs if each.details.pile.state == 1]
     assert closed and np.mean(np.argmax(closed, 2) == CLOSED) > 0.97
-    assert all(learn(seed, CLOSED, CLOSED, are_windows=True, event_share=0.01)[0].details.pile[2] for seed in range(6))
+    assert all(
+        learn(seed, CLOSED, CLOSED, are_windows=True, event_share=0.01)[0].details.pile.is_thresholded
+        for seed in range(6)
+    )
 
 
 @pytest.mark.parametrize("rest", ["events", "background"])

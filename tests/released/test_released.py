@@ -34,6 +34,7 @@ def test_released_models_open_whole():
     assert [(each.path, each.cause[:11]) for each in blocks.skipped] == [("web/rise/broken.mp4", "not a video")]
     assert [each.settings["split_long"] for each in (first, second, third)] == [False, False, True]
     assert (third.windowing.seconds, third.scorer.classifier.tail) == pytest.approx((0.96, 2.446), abs=1e-3)
+    assert (third.details.pile.state, third.details.pile.is_thresholded) == (1, 0)
     assert blocks.details.kernel_weights.shape == (3, 80)
     assert concepts.concepts.training_scores.shape == concepts.concepts.recovered_scores.shape == (6, 3)
     (evidence,) = evjax.predict(concepts, HERE / "rise.mp4").evidence

@@ -142,7 +142,7 @@ def _read(archive: Archive, path: str | Path) -> Model:
         scorer=scorer(header["scorer"]),
         concepts=concepts,
         videos=tuple(TrainingVideo(**video | {"labels": tuple(video["labels"])}) for video in header["videos"]),
-        details=FitDetails(**arrays(header["details"])),
+        details=FitDetails.of_arrays(arrays(header["details"])),
         warnings=tuple(header["warnings"]),
         skipped=tuple(map(SkippedVideo._make, header["skipped"])),
         windowing=header.get("windowing") and Windowing(*header["windowing"]),

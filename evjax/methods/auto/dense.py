@@ -13,7 +13,7 @@ from evjax.methods.auto.label_noise import class_targets, held_out_scores, true_
 from evjax.methods.auto.quality import estimate_quality
 from evjax.methods.padding import pad
 from evjax.ops.compiling import quickly_compiled
-from evjax.records import Classifier, Fit, FitDetails, Problem
+from evjax.records import Classifier, Fit, FitDetails, PileFinding, Problem
 
 _PILES = {"open": -1, "infer": 0, "closed": 1}
 _SOLE_TEACHER = 0.8  # The least transfer for a class that only the source has.
@@ -126,7 +126,7 @@ def fit_dense(problem: Problem, options: Auto) -> tuple[Fit, Constants]:
         channel_weights=weights,
         transfer=np.array(prior.transfer),
         name_weight=np.array(name_weight),
-        pile=np.array([fit.state, fit.coverage, fit.is_thresholded], np.float32) if len(unlabelled) else None,
+        pile=PileFinding(float(fit.state), float(fit.coverage), float(fit.is_thresholded)) if len(unlabelled) else None,
         quality=_quality(
             *(fit, y[target, :events] > 0, groups[target], is_labelled, abs(prior.mean[:, :events]).sum(0) > 0),
             *(exclusive, options.pile == "closed" or bool(fit.state > 0)),

@@ -30,7 +30,7 @@ def fit_with_guesses(problem: Problem, options: Auto, fit: Callable[[Problem, Au
     if (lack := lack_of_labels(problem)).max() < 0.5:
         plain = fit(problem, options)
         # Two labels an event can show the pile to be closed, and then learn from all of it already.
-        if not lack.any() or (np.asarray(plain.details.pile)[0] > 0 and options.pile != "open"):
+        if not lack.any() or (plain.details.pile and plain.details.pile.state > 0 and options.pile != "open"):
             return replace(plain, details=replace(plain.details, guesses=np.zeros(len(lack), int)))
     labelled, total = len(problem.is_target), problem.distances.shape[1]
     groups = np.arange(total - labelled) if problem.unlabelled_groups is None else problem.unlabelled_groups
