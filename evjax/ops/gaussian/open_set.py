@@ -91,7 +91,7 @@ def fit_open_set_gp(
     >>> int(fit.state), (fit.gain * (kernel @ fit.coef) + fit.offset).argmax(1)[:3].tolist()
     (-1, [0, 0, 1])
     """
-    events = targets.shape[1] - exclusive
+    events, are_windows = targets.shape[1] - exclusive, jnp.asarray(are_windows)  # `~` does not negate Python's bools.
     targets, is_event = targets * is_labelled[:, None], jnp.arange(targets.shape[1]) < events
     shown = targets > 0.5
     has_background = (is_labelled & ~shown[:, :events].any(1)).any() | (exclusive & mean[:, -1].any())
