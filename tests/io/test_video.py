@@ -287,10 +287,18 @@ def test_limits_are_checked_from_the_headers(clip, monkeypatch, limit, value):
         probe(clip)
 
 
-def test_written_videos_repeat_and_read_back(tmp_path):
-    for name in ("a.mp4", "b.mp4"):
-        write_video(tmp_path / name, (pattern(number)[:, :95] for number in range(20)), 12.5)
-    assert (tmp_path / "a.mp4").read_bytes() == (tmp_path / "b.mp4").read_bytes()
+@pytest.mark.parametrize("width", [90, 95, 96])
+def test_the_same_frames_give_the_same_bytes(width, tmp_path):
+    rng, written = np.random.default_rng(0), set()
+    for _ in range(12):
+        [rng.bytes(size) for size in rng.integers(1000, 400_000, 20)]  # Freed memory must not reach the file.
+        write_video(tmp_path / "a.mp4", (pattern(number)[:, :width] for number in range(20)), 12.5)
+        written.add((tmp_path / "a.mp4").read_bytes())
+    assert len(written) == 1
+
+
+def test_written_videos_read_back(tmp_path):
+    write_video(tmp_path / "a.mp4", (pattern(number)[:, :95] for number in range(20)), 12.5)
     assert probe(tmp_path / "a.mp4") == (95, 64, pytest.approx(1.6))
     frames = list(VideoReader(tmp_path / "a.mp4").frames(12.5, 64, color=True))
     assert clock(frames) == list(range(20))

@@ -26,7 +26,8 @@ def write_video(path: str | Path, frames: Iterable[np.ndarray], rate: float, sou
         raise ValueError("a video needs at least one frame")
     height, width = first.shape[:2]
     with av.open(str(Path(path).absolute()), "w", format="mp4") as container:
-        options = {"preset": "veryfast", "crf": "20"}
+        # Without `cpu-independent`, x264's output varies from run to run on a processor with AVX-512.
+        options = {"preset": "veryfast", "crf": "20", "x264-params": "cpu-independent=1"}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context
