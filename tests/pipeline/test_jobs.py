@@ -1,4 +1,5 @@
 import csv
+import itertools
 import json
 import shutil
 import tracemalloc
@@ -12,7 +13,7 @@ from sklearn.metrics import average_precision_score
 
 import evjax
 from evjax.config.settings import Settings
-from evjax.io.storage.cache import Cache
+from evjax.io.storage.cache import Cache, Entry
 from evjax.pipeline.stages.descriptors import extract_descriptors
 from evjax.records import Clip
 from tests.commands import identify
@@ -162,6 +163,14 @@ def test_memory_does_not_grow_with_a_videos_length(tmp_path, small_config):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_a_clip_that_another_run_finishes_meanwhile_is_still_read(small_config, tmp_path, monkeypatch):
+    settings = evjax.config.to_settings(small_config().to_dict())
+    video = identify(Clip("", write_scenes(tmp_path / "a.mp4", scene((2, 0)))), settings, Cache(tmp_path))
+    first, header, looks = extract_descriptors(video, settings), Entry.header, itertools.count()
+    monkeypatch.setattr(Entry, "header", lambda entry: header(entry) if next(looks) else None)
+    assert extract_descriptors(video, settings).duration == first.duration
 
 
 def test_new_lengths_and_shapes_compile_nothing(model_file, tmp_path, caplog):

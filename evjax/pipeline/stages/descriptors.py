@@ -7,6 +7,7 @@ import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import cv2
 
@@ -26,7 +27,11 @@ _CHUNK = 4 << 20  # Bytes of descriptors held before they are written out.
 
 def cached(video: IdentifiedClip) -> ExtractedClip | None:
     """The clip with its duration, if the cache lacks none of its descriptors."""
-    clip, headers = video.clip, [entry.header() for entry in video.entries.values()]
+    return _from_headers(video, [entry.header() for entry in video.entries.values()])
+
+
+def _from_headers(video: IdentifiedClip, headers: list[dict[str, Any] | None]) -> ExtractedClip | None:
+    clip = video.clip
     if not clip.has_video:
         return ExtractedClip(clip, video.content, {}, min(clip.end or math.inf, clip.feature_seconds) - clip.start)
     if not (sound := list(filter(None, headers))) or sound != headers:
@@ -91,8 +96,6 @@ def _extracted(
 def extract_descriptors(video: IdentifiedClip, settings: Settings, threads: int = 1) -> ExtractedClip:
     """Extracts the features that the cache lacks. If they cannot be written there, the result holds them itself."""
     cv2.setNumThreads(1)  # The frames are small, and every core has a worker of its own.
-    if found := cached(video):  # Another run, or a copy of the clip, came first.
-        return found
     try:
         return _extract_missing(video, settings, threads)
     except Unwritable:
@@ -101,8 +104,12 @@ def extract_descriptors(video: IdentifiedClip, settings: Settings, threads: int 
 
 
 def _extract_missing(video: IdentifiedClip, settings: Settings, threads: int) -> ExtractedClip:
+    # Each entry is looked at once, since another run may write it at any moment.
+    headers = {name: entry.header() for name, entry in video.entries.items()}
+    if found := _from_headers(video, list(headers.values())):  # Another run, or a copy of the clip, came first.
+        return found
     features, clip = {feature.name: feature for feature in video_features(settings)}, video.clip
-    missing = {entry: features[name].extractor() for name, entry in video.entries.items() if not entry.header()}
+    missing = {entry: features[name].extractor() for name, entry in video.entries.items() if not headers[name]}
     reader = VideoReader(
         clip.path,
         clip.start,
