@@ -59,12 +59,14 @@ def test_events_are_told_by_their_concepts_even_without_annotation(model, routin
 
 def test_the_timeline_and_the_evidence_say_what_happens_when(model, routines, tmp_path):
     video = routines.folder / "15.mp4"
-    evjax.predict(model, video, out=tmp_path / "p.csv", timeline=tmp_path / "t.csv")
+    evjax.predict(model, video, timeline=tmp_path / "t.csv")
     header, first, second = csv.reader((tmp_path / "t.csv").read_text().splitlines())
     assert (header, first[3], second[3]) == (["path", "start", "end", "label", "score", "rank"], "slide", "rise")
     assert list(map(float, first[1:3] + second[1:3])) == pytest.approx([0, PART, PART, 2 * PART], abs=0.5)
+    # Every annotated video slides, so that concept scores high everywhere. Both of `lift`'s concepts tell events apart.
+    evjax.predict(model, routines.folder / "17.mp4", out=tmp_path / "p.csv")
     (row,) = csv.DictReader((tmp_path / "p.csv").read_text().splitlines())
-    assert sorted(part.split()[0] for part in row["evidence"].split("; ")) == ["rise", "slide"]
+    assert sorted(part.split()[0] for part in row["evidence"].split("; ")) == ["rise", "sink"]
 
 
 def test_the_report_shows_timelines_and_the_recovery(model, routines, tmp_path):
