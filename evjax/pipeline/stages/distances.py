@@ -26,6 +26,8 @@ from evjax.records import Channels
 
 _TILE, _LARGE_TILE = (32, 128), (128, 1024)  # Most videos along each side; the second, against many videos.
 _CPU_SET_SIDE, _ACCELERATOR_SET_SIDE = 32, 64  # Tiles of sets of blocks are square, so that their sides can be swapped.
+# Against so few fixed videos, optimised code would not repay its compiling. Chi-square gains the most from it.
+_FEW_VIDEOS = {"chi2": 128, "emd": 512, "euclidean": 1024}
 _VERSION = 2  # Part of the cache key: raise it with any change to the distances.
 
 
@@ -53,10 +55,10 @@ def _is_swapped(rows: Tile, columns: Tile) -> bool:
     return jax.local_device_count() == 1 and rows.values.shape[2:] > columns.values.shape[2:]
 
 
-def _between(x: Tile, y: Tile, metric: str, pyramid: Pyramid, is_few: bool) -> tuple[jax.Array, jax.Array | None]:
-    """Against a few videos, optimised code would not repay its compiling."""
+def _between(x: Tile, y: Tile, metric: str, pyramid: Pyramid, count: int) -> tuple[jax.Array, jax.Array | None]:
+    """Starts `_distances` on two tiles, of which one is from `count` fixed videos."""
     arrays = {"x": x.values, "y": y.values, "a": x.weights, "b": y.weights}
-    if is_few and jax.local_device_count() == 1:
+    if count <= _FEW_VIDEOS.get(metric, 0) and jax.local_device_count() == 1:
         return jit_lightly(_distances, ("metric", "pyramid"))(**arrays, metric=metric, pyramid=pyramid)
     return over_devices(_distances, {"x": 0, "a": 0}, **arrays, metric=metric, pyramid=pyramid)
 
@@ -117,8 +119,8 @@ class SupportDistances:
         """Writes the distances of one tile of rows into the channel's matrix, with the videos in their tiles' order."""
         tiles = [tile for tile in self._tiles[channel] if not same or tile.ranks.stop > rows.ranks.start]
         pairs = [(tile, rows) if _is_swapped(rows, tile) else (rows, tile) for tile in tiles]
-        unsolved, is_few = 0, self._count <= _LARGE_TILE[1]
-        results = jax.device_get([_between(*pair, self._metrics[channel], self._pyramid, is_few) for pair in pairs])
+        unsolved, metric = 0, self._metrics[channel]
+        results = jax.device_get([_between(*pair, metric, self._pyramid, self._count) for pair in pairs])
         for tile, result in zip(tiles, results, strict=True):
             values, converged = jax.tree.map(np.transpose, result) if _is_swapped(rows, tile) else result
             real = np.s_[: len(rows.videos), : len(tile.videos)]
