@@ -55,7 +55,7 @@ class MotionFeature(LocalFeature):
     settings: Motion
     # Motion boundaries carry over best to new people and places. Heading matters only where direction defines an event.
     prior_weights: ClassVar = {"mbh": 1.6, "hof": 1.0, "dynamics": 0.8, "hog": 0.6, "heading": 0.04}
-    version = 2
+    version = 3
 
     def extractor(self) -> "MotionExtractor":
         return MotionExtractor(self.settings)

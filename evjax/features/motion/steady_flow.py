@@ -13,6 +13,9 @@ _MOST_HELD = 14  # Frames. This bounds the frames that wait at a high sampling r
 _CUT = 5.0  # How many times the error of the steps around it makes a step a cut.
 _LEAST_CUT = 2.0  # The least error of a cut, in squared grey levels.
 _SHORTEST_SHOT = 0.4  # Seconds. Jumps that come faster are slow footage under an overlay that keeps changing.
+# A long step gives the chord of a path and the mean of a changing speed, so it understates the speed and its change.
+_DETOUR, _LONGEST_DETOUR = 0.2, 2.5  # The speed is multiplied by this power of the step's length, up to so many frames.
+_SLOPE = 0.8  # Plain interpolation would have 0.5.
 
 Moment = tuple[np.ndarray, np.ndarray | None]  # A frame, and the flow in pixels a frame, or None if nothing moves.
 
@@ -21,9 +24,24 @@ class _Interval(NamedTuple):
     """A step, with the sampled frames that it covers."""
 
     frames: list[np.ndarray]
-    step: Step
-    length: float  # In frames, by the video's own timestamps.
+    step: Step  # Its flow is in pixels a frame.
     end: float  # In seconds.
+
+
+def _within_step(
+    flow: np.ndarray, before: np.ndarray | None, after: np.ndarray | None, frames: int
+) -> list[np.ndarray]:
+    """The flow in each of a step's frames, on a parabola through the steps around it. Their mean is `flow`.
+
+    >>> [round(float(each), 2) for each in _within_step(np.array(2.0), np.array(1.0), np.array(3.0), frames=2)]
+    [1.6, 2.4]
+    """
+    before, after = (flow if each is None else each for each in (before, after))
+    slope, curvature = _SLOPE * (after - before), (after + before) / 2 - flow
+    times = (np.arange(frames, dtype=np.float32) + 0.5) / frames - 0.5
+    return [
+        flow + time * slope + bend * curvature for time, bend in zip(times, times**2 - np.mean(times**2), strict=True)
+    ]
 
 
 class SteadyFlow:
@@ -43,6 +61,7 @@ class SteadyFlow:
         self._changed_at, self._jumped_at = 0.0, -math.inf
         self._pending: _Interval | None = None  # It waits for the next step, which tells whether it was a cut.
         self._error_before: float | None = None
+        self._flow_before: np.ndarray | None = None
 
     def push(self, frame: np.ndarray, shown_at: float) -> Iterator[Moment]:
         """Takes a frame, with the time in seconds at which its picture came on screen."""
@@ -56,13 +75,16 @@ class SteadyFlow:
             since = max(previous, shown_at - _LONGEST_STEP) if self._is_still else self._changed_at
             # Sampling moves a picture by less than one frame, so a shorter length comes from broken timestamps.
             length = max((shown_at - since) * self._rate, len(self._held) - 1, 0.5)
-            yield from self._settle(step.error)
-            self._pending = _Interval(self._held, step, length, shown_at)
+            if step.flow is not None:
+                detour = min(max(length, 1), _LONGEST_DETOUR) ** _DETOUR if len(self._held) > 1 else 1
+                step = step._replace(flow=step.flow * np.float32(detour / length))
+            yield from self._settle(step.error, step.flow)
+            self._pending = _Interval(self._held, step, shown_at)
             self._held, self._is_still, self._changed_at = [], False, shown_at
         elif self._is_still or len(self._held) >= self._most_held:
             yield from self._settle(0.0)
             yield from ((each, None) for each in self._held)
-            self._held, self._is_still, self._error_before = [], True, 0.0
+            self._held, self._is_still, self._error_before, self._flow_before = [], True, 0.0, None
 
     def finish(self) -> Iterator[Moment]:
         """Gives the frames that are still waiting."""
@@ -70,16 +92,21 @@ class SteadyFlow:
         yield from self._settle(0.0 if ends_still else None)
         yield from ((each, None) for each in self._held)
 
-    def _settle(self, error_after: float | None) -> Iterator[Moment]:
+    def _settle(self, error_after: float | None, flow_after: np.ndarray | None = None) -> Iterator[Moment]:
         """Gives the pending step's frames. An error is 0 for a still scene, and None beyond the ends of the clip."""
         if self._pending is None:
             return
-        (frames, (flow, error), length, end), self._pending = self._pending, None
+        (frames, (flow, error), end), self._pending = self._pending, None
         around = [each for each in (self._error_before, error_after) if each is not None]
         is_jump = bool(around) and (error > _CUT * max(around) + _LEAST_CUT or not any(around))
         is_cut = is_jump and end - self._jumped_at > _SHORTEST_SHOT
         if is_jump and flow is not None:
             self._jumped_at = end
         self._error_before = 0.0 if is_cut else error
-        flow = None if flow is None or is_cut else flow * np.float32(1 / length)
-        yield from ((frame, flow) for frame in frames)
+        flow_before, self._flow_before = self._flow_before, None if is_cut else flow
+        if flow is None or is_cut or len(frames) == 1:
+            yield from ((frame, self._flow_before) for frame in frames)
+        else:
+            may_be_cut = (error_after or 0) > _CUT * error + _LEAST_CUT
+            flows = _within_step(flow, flow_before, None if may_be_cut else flow_after, len(frames))
+            yield from zip(frames, flows, strict=True)
