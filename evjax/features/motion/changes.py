@@ -24,7 +24,7 @@ _STEADY = 0.7  # The least correlation between the successive differences of a d
 _LEAST_CUT = 40.0  # The unexplained change from which two pictures may be of different scenes.
 _SAME_SCENE = 0.75  # The least correlation between two coarse pictures of one scene, once flow has aligned them.
 _PATCH_STRIDE = 5  # A quarter faster than OpenCV's 4, and as accurate in recognition.
-_FINE_STRIDE, _FINE_ITERATIONS = 3, 24  # Of the second search in a long step.
+_FINE_STRIDE, _FINE_ITERATIONS = 3, 24  # Of the second search across a gap.
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -48,10 +48,11 @@ class ChangeDetector:
         self._difference: np.ndarray | None = None  # That of the last step, at unit length.
         self._noise = self._echo = 0.0
 
-    def push(self, frame: np.ndarray, is_long: bool = False) -> Step | None:
+    def push(self, frame: np.ndarray, is_long: bool = False, is_gap: bool = False) -> Step | None:
         """The step that leads to this grey frame, or None if it is the first or shows nothing new.
 
-        Things move further in a long step, so its flow is searched for again, more finely, from the first result.
+        Things move further in a long step, so its flow is searched for again from the first result. That search is
+        finer across a gap between the video's own frames, where they may have moved fast as well.
         """
         small = cv2.resize(frame, None, fx=1 / FLOW_STEP, fy=1 / FLOW_STEP, interpolation=cv2.INTER_AREA)
         if self._reference is None:
@@ -74,7 +75,7 @@ class ChangeDetector:
         self._echo = min(_ECHO * peak, _MOST_ECHO)
         flow = self._search.calc(before, after, None)  # type: ignore[call-overload]
         if is_long:
-            flow = self._fine_search.calc(before, after, flow)
+            flow = (self._fine_search if is_gap else self._search).calc(before, after, flow)
         return self._step(before, after, flow, change, self._repeats_last(difference))
 
     def _repeats_last(self, difference: np.ndarray) -> bool:

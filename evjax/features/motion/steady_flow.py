@@ -13,8 +13,9 @@ _MOST_HELD = 14  # Frames. This bounds the frames that wait at a high sampling r
 _CUT = 5.0  # How many times the error of the steps around it makes a step a cut.
 _LEAST_CUT = 2.0  # The least error of a cut, in squared grey levels.
 _SHORTEST_SHOT = 0.4  # Seconds. Jumps that come faster are slow footage under an overlay that keeps changing.
-# A long step gives the chord of a path and the mean of a changing speed, so it understates the speed and its change.
-_DETOUR, _LONGEST_DETOUR = 0.2, 2.5  # The speed is multiplied by this power of the step's length, up to so many frames.
+_GAP = 1.5  # Frames. A video's own frames that are further apart than this miss some of the motion.
+# Flow across a gap is the chord of a path and the mean of a changing speed, so it understates speed and its change.
+_DETOUR, _LONGEST_DETOUR = 0.2, 2.5  # The speed is multiplied by this power of the gap's length, up to so many frames.
 _SLOPE = 0.8  # Plain interpolation would have 0.5.
 
 Moment = tuple[np.ndarray, np.ndarray | None]  # A frame, and the flow in pixels a frame, or None if nothing moves.
@@ -26,6 +27,7 @@ class _Interval(NamedTuple):
     frames: list[np.ndarray]
     step: Step  # Its flow is in pixels a frame.
     end: float  # In seconds.
+    is_gap: bool  # Whether the video had no frames in it, and not merely frames in which nothing moved.
 
 
 def _within_step(
@@ -66,7 +68,9 @@ class SteadyFlow:
     def push(self, frame: np.ndarray, shown_at: float) -> Iterator[Moment]:
         """Takes a frame, with the time in seconds at which its picture came on screen."""
         previous, self._shown_at = self._shown_at, shown_at
-        step = None if shown_at == previous else self._changes.push(frame, is_long=bool(self._held))
+        gap = 0.0 if previous is None else (shown_at - previous) * self._rate
+        is_gap = gap > _GAP
+        step = None if shown_at == previous else self._changes.push(frame, is_long=bool(self._held), is_gap=is_gap)
         if previous is None:
             self._changed_at = shown_at
             return
@@ -76,10 +80,10 @@ class SteadyFlow:
             # Sampling moves a picture by less than one frame, so a shorter length comes from broken timestamps.
             length = max((shown_at - since) * self._rate, len(self._held) - 1, 0.5)
             if step.flow is not None:
-                detour = min(max(length, 1), _LONGEST_DETOUR) ** _DETOUR if len(self._held) > 1 else 1
+                detour = min(gap, _LONGEST_DETOUR) ** _DETOUR if is_gap else 1
                 step = step._replace(flow=step.flow * np.float32(detour / length))
             yield from self._settle(step.error, step.flow)
-            self._pending = _Interval(self._held, step, shown_at)
+            self._pending = _Interval(self._held, step, shown_at, is_gap)
             self._held, self._is_still, self._changed_at = [], False, shown_at
         elif self._is_still or len(self._held) >= self._most_held:
             yield from self._settle(0.0)
@@ -96,7 +100,7 @@ class SteadyFlow:
         """Gives the pending step's frames. An error is 0 for a still scene, and None beyond the ends of the clip."""
         if self._pending is None:
             return
-        (frames, (flow, error), end), self._pending = self._pending, None
+        (frames, (flow, error), end, is_gap), self._pending = self._pending, None
         around = [each for each in (self._error_before, error_after) if each is not None]
         is_jump = bool(around) and (error > _CUT * max(around) + _LEAST_CUT or not any(around))
         is_cut = is_jump and end - self._jumped_at > _SHORTEST_SHOT
@@ -104,7 +108,7 @@ class SteadyFlow:
             self._jumped_at = end
         self._error_before = 0.0 if is_cut else error
         flow_before, self._flow_before = self._flow_before, None if is_cut else flow
-        if flow is None or is_cut or len(frames) == 1:
+        if flow is None or is_cut or not is_gap:
             yield from ((frame, self._flow_before) for frame in frames)
         else:
             may_be_cut = (error_after or 0) > _CUT * error + _LEAST_CUT
