@@ -153,3 +153,9 @@ def test_brightening_does_not_flicker_at_its_threshold():
 def test_the_cache_key_covers_the_setting():
     keys = [MotionFeature("motion", Motion(robust=robust)).descriptor_key() for robust in (True, False)]
     assert keys[0] != keys[1]
+
+
+def test_a_changing_speed_is_followed_within_the_gaps_of_slow_footage():
+    times = np.floor(TICKS[:21] * 4 + 1e-6) / 4
+    found = speeds([walker(0.2 * time + 0.25 * time**2) for time in times], times)[4:15]
+    assert (np.diff(found) > 0).mean() > 0.6  # One speed for each gap would rise in a third of the frames.
