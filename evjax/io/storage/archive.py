@@ -38,7 +38,12 @@ class ArchiveWriter:
         for name, array in arrays.items():
             # A bare ZipInfo has a fixed date, so equal content gives equal bytes.
             with self._zip.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+                if (array := np.asarray(array)).flags.c_contiguous and array.size and array.dtype.kind in "uif":
+                    # `write_array` gives the same bytes, but copies them twice for anything but a plain file.
+                    np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
+                    member.write(array.reshape(-1).view(np.uint8).data)
+                else:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
 
     def add_header(self, header: Mapping[str, Any]) -> None:
         self._zip.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))
