@@ -11,7 +11,7 @@ import numpy as np
 
 from evjax import ops
 from evjax.config.settings import Encoding, LocalSettings
-from evjax.ops.compiling import jit_lightly, quickly_compiled
+from evjax.ops.compiling import THREADS, jit_lightly, quickly_compiled
 from evjax.ops.cores import map_over_cores
 from evjax.records import Descriptors
 
@@ -137,7 +137,7 @@ def of_part(vocabulary: Arrays, part: str) -> Arrays:
     return {name.removeprefix(f"{part}."): array for name, array in vocabulary.items() if name.startswith(f"{part}.")}
 
 
-@partial(jit_lightly, static=("kind", "level"))
+@partial(jit_lightly, static=("kind", "level"), without=THREADS)
 def _sums(vocabulary: Arrays, parts: Arrays, positions: jax.Array, kind: str, level: int) -> Arrays:
     volume = ops.volume_index(positions, level=level)
     return {
@@ -181,7 +181,7 @@ def encode(
     extent = np.array([duration, 1, 1], np.float32)
     total = None
     for batch in _batches(chunks):
-        sums = jax.device_get(_sums(vocabulary, batch.parts, batch.positions / extent, kind, max(levels)))
+        sums = jax.tree.map(np.asarray, _sums(vocabulary, batch.parts, batch.positions / extent, kind, max(levels)))
         total = sums if total is None else jax.tree.map(np.add, total, sums)
     return jax.device_get(_normalise(vocabulary, total, kind, levels))
 

@@ -100,4 +100,6 @@ class PoolingEncoder(Encoder):
 
         if len(spans) > _MOST_CACHED:
             return compute()
-        return self.cache.entry("encodings", self.key(video), spans).stream(compute)
+        entry = self.cache.entry("encodings", self.key(video), spans)
+        # A stream is read back from the cache, which one window can be spared.
+        return iter([entry.arrays(lambda: next(compute()))]) if len(spans) == 1 else entry.stream(compute)

@@ -15,18 +15,21 @@ _SMALL = 2**21  # Numbers in the largest argument. Past this, optimised code rep
 # These emitters compile in half the time of the newer ones, which are all that JAX has from 0.11.
 _EMITTERS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
+SUM_TREES = "tree_reduction_rewriter"  # Keeps long sums accurate. For short ones it only makes more to compile.
+THREADS = "cpu-parallel-task-assigner"  # Splits each step among the cores, which is wasted while workers fill them.
+
 
 @functools.cache
-def jit_lightly(op: Callable, static: tuple[str, ...] = (), level: int = 1, has_short_sums: bool = False) -> Callable:
+def jit_lightly(op: Callable, static: tuple[str, ...] = (), level: int = 1, without: str | None = None) -> Callable:
     """`jax.jit`, with less optimisation or, at level 0, none. Products and factorisations are as fast as ever.
 
-    XLA makes each sum a tree of partial sums, for accuracy. An op that `has_short_sums` is spared compiling those.
+    `without` is one of the passes above, for XLA to leave out.
     """
     options = _EMITTERS | {
         "xla_backend_optimization_level": level,
         "xla_cpu_parallel_codegen_split_count": loky.cpu_count(),  # Each part costs time, and XLA would make 32.
     }
-    options |= {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if has_short_sums else {}
+    options |= {"xla_disable_hlo_passes": without} if without else {}
     return jax.jit(op, static_argnames=static, compiler_options=options)
 
 

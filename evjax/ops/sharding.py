@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from evjax.ops.compiling import jit_lightly
+from evjax.ops.compiling import SUM_TREES, jit_lightly
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ def svms_over_devices(
     """As `over_devices`, for a solver of labels `y`. A few videos are solved in less time than optimising it takes."""
     if jax.local_device_count() > 1 or arguments["y"].shape[-1] > _FEW_VIDEOS:
         return over_devices(function, split, out_axes, **arguments)
-    return jit_lightly(function, ("max_steps",), has_short_sums=True)(**arguments)
+    return jit_lightly(function, ("max_steps",), without=SUM_TREES)(**arguments)
 
 
 @functools.lru_cache(64)
