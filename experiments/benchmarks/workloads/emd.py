@@ -39,7 +39,7 @@ def _between(sets: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def _case(name: str, costs: list[np.ndarray]) -> Case:
-    """POT gets each problem at its own size. Ours are padded to powers of two, as in the pipeline."""
+    """POT gets each problem at its own size. Ours are padded to powers of two, as the pipeline pads large sets."""
     groups = defaultdict(list)
     for cost in costs:
         groups[tuple(1 << (size - 1).bit_length() for size in cost.shape)].append(cost)
