@@ -30,6 +30,11 @@ class _Interval(NamedTuple):
     is_gap: bool  # Whether the video had no frames in it, and not merely frames in which nothing moved.
 
 
+def _is_far_worse(error: float, usual: float) -> bool:
+    """Whether flow explains a step so much worse than its neighbours that it may be a cut."""
+    return error > _CUT * usual + _LEAST_CUT
+
+
 def _within_step(
     flow: np.ndarray, before: np.ndarray | None, after: np.ndarray | None, frames: int
 ) -> list[np.ndarray]:
@@ -102,15 +107,16 @@ class SteadyFlow:
             return
         (frames, (flow, error), end, is_gap), self._pending = self._pending, None
         around = [each for each in (self._error_before, error_after) if each is not None]
-        is_jump = bool(around) and (error > _CUT * max(around) + _LEAST_CUT or not any(around))
+        is_jump = bool(around) and (_is_far_worse(error, max(around)) or not any(around))
         is_cut = is_jump and end - self._jumped_at > _SHORTEST_SHOT
         if is_jump and flow is not None:
             self._jumped_at = end
         self._error_before = 0.0 if is_cut else error
-        flow_before, self._flow_before = self._flow_before, None if is_cut else flow
-        if flow is None or is_cut or not is_gap:
-            yield from ((frame, self._flow_before) for frame in frames)
+        flow = None if is_cut else flow
+        flow_before, self._flow_before = self._flow_before, flow
+        if flow is None or not is_gap:
+            yield from ((frame, flow) for frame in frames)
         else:
-            may_be_cut = (error_after or 0) > _CUT * error + _LEAST_CUT
+            may_be_cut = _is_far_worse(error_after or 0, error)
             flows = _within_step(flow, flow_before, None if may_be_cut else flow_after, len(frames))
             yield from zip(frames, flows, strict=True)

@@ -25,10 +25,8 @@ def auto(problem: Problem, settings: Settings) -> Fit:
         return fit_with_guesses(problem, settings.auto, _fit)
     kernels = ChannelKernels(problem)
     kernel = kernels.mix(kernels.prior_weights).kernel
-    shown, share = (
-        locate_events(problem, kernel),
-        problem.event_share or _SPARSE_SHARE * are_events_sparse(problem, kernel),
-    )
+    shown = locate_events(problem, kernel)
+    share = problem.event_share or _SPARSE_SHARE * are_events_sparse(problem, kernel)
     # A target video's other windows become unlabelled. A source video's are dropped, being of another domain.
     is_labelled, total = shown.any(0) | ~problem.is_somewhere, problem.distances.shape[1]
     rows = np.r_[
